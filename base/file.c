@@ -1,0 +1,141 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+static _Noreturn void fail_io(sp_context *context, const char *verb, const char *path, int code) {
+  sp_fail(context, SP_ERROR_IO, "cannot %s '%s': %s", verb, path,
+          code ? strerror(code) : "the file ends too soon");
+}
+
+int64_t sp_file_size(sp_context *context, const char *path) {
+  struct stat status;
+  if (stat(path, &status) != 0) fail_io(context, "read", path, errno);
+  if (S_ISDIR(status.st_mode)) fail_io(context, "read", path, EISDIR);
+  return S_ISREG(status.st_mode) ? status.st_size : -1;
+}
+
+void sp_read_file_part(sp_context *context, const char *path, int64_t offset, void *into,
+                       size_t size) {
+  FILE *file = fopen(path, "rbe");
+  if (!file) fail_io(context, "read", path, errno);
+  bool whole = fseeko(file, offset, SEEK_SET) == 0 && fread(into, 1, size, file) == size;
+  int code = feof(file) ? 0 : errno;
+  fclose(file);
+  if (!whole) fail_io(context, "read", path, code);
+}
+
+static _Noreturn void fail_too_large(sp_context *context, const char *path, size_t limit) {
+  sp_fail(context, SP_ERROR_LIMIT, "'%s' is past the file size limit of %zu bytes", path, limit);
+}
+
+// For pipes, whose size is not known beforehand.
+static sp_bytes read_stream(sp_arena *arena, const char *path, size_t limit) {
+  FILE *file = fopen(path, "rbe");
+  if (!file) fail_io(arena->context, "read", path, errno);
+  sp_guard guard;
+  if (SP_FAILED(arena->context, &guard)) {
+    fclose(file);
+    sp_fail_again(arena->context);
+  }
+  sp_text text = {arena};
+  char block[4096];
+  for (size_t size; (size = fread(block, 1, sizeof block, file)) > 0;) {
+    if (text.length + size > limit) fail_too_large(arena->context, path, limit);
+    sp_write_bytes(&text, block, size);
+  }
+  if (ferror(file)) fail_io(arena->context, "read", path, errno);
+  sp_leave(arena->context);
+  fclose(file);
+  return (sp_bytes){sp_text_string(&text), text.length};
+}
+
+sp_bytes sp_read_file(sp_arena *arena, const char *path, size_t limit) {
+  int64_t size = sp_file_size(arena->context, path);
+  if (size < 0) return read_stream(arena, path, limit);
+  if ((uint64_t)size > limit) fail_too_large(arena->context, path, limit);
+  char *data = SP_NEW(arena, char, size + 1);
+  sp_read_file_part(arena->context, path, 0, data, (size_t)size);
+  return (sp_bytes){data, (size_t)size};
+}
+
+// Closes the file. Returns 0 or an errno.
+static int write_parts(int file, const sp_bytes *parts, int count) {
+  int code = 0;
+  for (int i = 0; i < count && !code; i++) {
+    for (size_t done = 0; done < parts[i].size && !code;) {
+      ssize_t written = write(file, (const char *)parts[i].data + done, parts[i].size - done);
+      if (written >= 0) done += (size_t)written;
+      if (written < 0 && errno != EINTR) code = errno;
+    }
+  }
+  return close(file) != 0 && !code ? errno : code;
+}
+
+void sp_write_file(sp_arena *arena, const char *path, const sp_bytes *parts, int count) {
+  struct stat status;
+  bool exists = stat(path, &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {  // A device or a pipe must not be replaced.
+    int file = open(path, O_WRONLY | O_CLOEXEC);
+    int code = file < 0 ? errno : write_parts(file, parts, count);
+    if (code) fail_io(arena->context, "write", path, code);
+    return;
+  }
+  char resolved[PATH_MAX];
+  const char *target = exists && realpath(path, resolved) ? resolved : path, *temporary = NULL;
+  int file = -1;
+  for (int attempt = 0; file < 0; attempt++) {
+    temporary = sp_format(arena, "%s.%d.%d.part", target, (int)getpid(), attempt);
+    file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                exists ? status.st_mode & 0777 : 0666);
+    if (file < 0 && errno != EEXIST) fail_io(arena->context, "write", path, errno);
+  }
+  int code = write_parts(file, parts, count);
+  if (!code && rename(temporary, target) != 0) code = errno;
+  if (code) {
+    unlink(temporary);
+    fail_io(arena->context, "write", path, code);
+  }
+}
+
+const char *sp_file_name_of(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? slash + 1 : path;
+}
+
+const char *sp_folder_of(sp_arena *arena, const char *path) {
+  size_t length = (size_t)(sp_file_name_of(path) - path);
+  return length ? sp_arena_text(arena, path, length) : ".";
+}
+
+const char *sp_stem_of(sp_arena *arena, const char *path) {
+  const char *dot = strrchr(sp_file_name_of(path), '.');
+  return dot ? sp_arena_text(arena, path, (size_t)(dot - path)) : path;
+}
+
+bool sp_ends_with(const char *text, const char *ending) {
+  size_t length = strlen(text), tail = strlen(ending);
+  return length >= tail && strcmp(text + length - tail, ending) == 0;
+}
+
+const char *sp_path_inside(sp_arena *arena, const char *folder, const char *name) {
+  char root[PATH_MAX], resolved[PATH_MAX];
+  if (!realpath(folder, root)) fail_io(arena->context, "read", folder, errno);
+  const char *path = sp_format(arena, "%s/%s", root, name);
+  if (*name != '/' && !realpath(path, resolved)) fail_io(arena->context, "read", path, errno);
+  size_t length = root[1] ? strlen(root) : 0;
+  if (*name == '/' || strncmp(resolved, root, length) != 0 || resolved[length] != '/' ||
+      sp_file_size(arena->context, resolved) < 0) {
+    sp_fail(arena->context, SP_ERROR_INVALID, "'%s' is not a file inside the folder '%s'", name,
+            root);
+  }
+  return sp_arena_string(arena, resolved);
+}

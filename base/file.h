@@ -1,0 +1,26 @@
+// Whole files, in and out.
+#pragma once
+
+#include "base/arena.h"
+
+typedef struct {
+  const void *data;
+  size_t size;
+} sp_bytes;
+
+// Reads at most `limit` bytes, and puts a NUL after them.
+sp_bytes sp_read_file(sp_arena *arena, const char *path, size_t limit);
+void sp_read_file_part(sp_context *context, const char *path, int64_t offset, void *into,
+                       size_t size);
+int64_t sp_file_size(sp_context *context, const char *path);
+
+// Writes the parts to a temporary file and renames it, so `path` is never half written.
+void sp_write_file(sp_arena *arena, const char *path, const sp_bytes *parts, int count);
+
+const char *sp_folder_of(sp_arena *arena, const char *path);
+const char *sp_file_name_of(const char *path);
+// The path without its last `.ending`.
+const char *sp_stem_of(sp_arena *arena, const char *path);
+bool sp_ends_with(const char *text, const char *ending);
+// `folder`/`name`, which must be a regular file that lies in the folder once links are followed.
+const char *sp_path_inside(sp_arena *arena, const char *folder, const char *name);

@@ -1,0 +1,111 @@
+// The one constructor of dims, and the normal forms of min, max, broadcast and select.
+#include "symshape/polynomial.h"
+
+enum { MAX_MEMBERS = 24 };
+
+// The operands of nested min, max or broadcast, which are associative, commutative and idempotent.
+typedef struct {
+  sp_dim_kind kind;
+  int count;
+  sp_dim items[MAX_MEMBERS];
+} members;
+
+// Whether combining `a` with `b` always gives `a`.
+static bool absorbs(sp_dim_kind kind, sp_dim a, sp_dim b) {
+  if (a == b) return true;
+  if (kind == SP_DIM_MIN) return sp_holds(sp_dim_le(a, b));
+  if (kind == SP_DIM_MAX) return sp_holds(sp_dim_ge(a, b));
+  if (sp_is_constant(b) && !sp_is_constant(a)) return sp_dim_is(b, 1);
+  return sp_holds(sp_dim_eq(b, 1)) || sp_holds(sp_dim_ne(a, 1)) || sp_same_dim(a, b);
+}
+
+static bool add_member(members *set, sp_dim dim) {
+  if (dim->kind == set->kind) {
+    return add_member(set, sp_operand(dim, 0)) && add_member(set, sp_operand(dim, 1));
+  }
+  int kept = 0;
+  for (int i = 0; i < set->count; i++) {
+    if (absorbs(set->kind, set->items[i], dim)) return true;
+  }
+  for (int i = 0; i < set->count; i++) {
+    if (!absorbs(set->kind, dim, set->items[i])) set->items[kept++] = set->items[i];
+  }
+  if (kept == MAX_MEMBERS) return false;
+  set->count = kept + 1;
+  for (; kept > 0 && sp_compare_dims(set->items[kept - 1], dim) > 0; kept--) {
+    set->items[kept] = set->items[kept - 1];
+  }
+  set->items[kept] = dim;
+  return true;
+}
+
+static sp_dim merge_members(sp_dim_kind kind, sp_dim a, sp_dim b) {
+  if (a == b) return a;
+  members set = {kind};
+  if (!add_member(&set, a) || !add_member(&set, b)) return sp_intern_pair(kind, a, b);
+  sp_dim result = set.items[0];
+  for (int i = 1; i < set.count; i++) result = sp_intern_pair(kind, result, set.items[i]);
+  return result;
+}
+
+// A comparison keeps both sides, so that a failed check can show them.
+sp_dim sp_combine(sp_dim_kind kind, sp_dim a, sp_dim b) {
+  switch (kind) {
+    case SP_DIM_ADD: return sp_linear(a, 1, b);
+    case SP_DIM_SUB: return sp_linear(a, -1, b);
+    case SP_DIM_MUL: return sp_multiply(a, b);
+    case SP_DIM_FLOOR_DIV: return sp_floor_divide(a, b);
+    case SP_DIM_MOD: return sp_modulo(a, b);
+    case SP_DIM_MIN:
+    case SP_DIM_MAX:
+    case SP_DIM_BROADCAST: return merge_members(kind, a, b);
+    default: return kind >= SP_DIM_AND && a == b ? a : sp_intern_pair(kind, a, b);
+  }
+}
+
+sp_dim sp_combine_mixed(sp_dim_kind kind, sp_dim_or_int a, sp_dim_or_int b) {
+  sp_shapes *shapes = (a.dim ? a.dim : b.dim)->shapes;
+  return sp_combine(kind, a.dim ? a.dim : sp_const(shapes, a.integer),
+                    b.dim ? b.dim : sp_const(shapes, b.integer));
+}
+
+sp_dim sp_dim_select(sp_dim condition, sp_dim if_true, sp_dim if_false) {
+  sp_truth truth = if_true == if_false ? SP_PROVED : sp_prove(condition);
+  if (truth != SP_UNKNOWN) return truth == SP_PROVED ? if_true : if_false;
+  sp_dim a = sp_operand(condition, 0), b = sp_operand(condition, 1);
+  // A comparison is kept as == or <.
+  if (condition->kind == SP_DIM_GREATER) condition = sp_dim_lt(b, a);
+  if (condition->kind > SP_DIM_EQUAL && condition->kind < SP_DIM_AND &&
+      condition->kind != SP_DIM_LESS) {
+    return sp_dim_select(sp_dim_not(condition), if_false, if_true);
+  }
+  return sp_intern(condition->shapes, SP_DIM_SELECT, 0,
+                   (sp_term[]){{0, condition}, {0, if_true}, {0, if_false}}, 3);
+}
+
+sp_dim sp_dim_not(sp_dim condition) {
+  sp_dim a = sp_operand(condition, 0), b = sp_operand(condition, 1);
+  // The kinds of condition are listed in opposite pairs.
+  sp_dim_kind opposite = (sp_dim_kind)(SP_DIM_EQUAL + ((condition->kind - SP_DIM_EQUAL) ^ 1));
+  if (condition->kind < SP_DIM_AND) return sp_intern_pair(opposite, a, b);
+  return sp_intern_pair(opposite, sp_dim_not(a), sp_dim_not(b));
+}
+
+sp_dim sp_dim_sum(sp_shapes *shapes, const sp_dim *dims, int count) {
+  sp_sum_builder sum = sp_begin_sum(shapes);
+  for (int i = 0; i < count; i++) sp_add_scaled(&sum, 1, dims[i]);
+  return sp_end_sum(&sum);
+}
+
+sp_dim sp_dim_product(sp_shapes *shapes, const sp_dim *dims, int count) {
+  sp_dim product = sp_const(shapes, 1);
+  for (int i = 0; i < count; i++) {
+    if (sp_dim_is(dims[i], 0)) return dims[i];
+  }
+  for (int i = 0; i < count; i++) product = sp_multiply(product, dims[i]);
+  return product;
+}
+
+sp_dim sp_can_broadcast(sp_dim a, sp_dim b) {
+  return sp_dim_or(sp_dim_or(sp_dim_eq(a, b), sp_dim_eq(a, 1)), sp_dim_eq(b, 1));
+}
