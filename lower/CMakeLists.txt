@@ -1,0 +1,1 @@
+symprim_add_objects(lower *.c)

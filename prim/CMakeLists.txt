@@ -1,0 +1,11 @@
+symprim_add_objects(prim api/*.c dot/*.c eval/*.c graph/*.c npy/*.c ops/*.c passes/*.c text/*.c)
+
+# Each file in ops/ is a family of the op table.
+file(GLOB families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ops ops/*.c)
+list(TRANSFORM families REPLACE "(.*)\\.c" "SP_FAMILY(\\1)\n")
+string(JOIN "" families ${families})
+file(CONFIGURE OUTPUT op_families.inc CONTENT "${families}")
+
+# It sets SYMPRIM_PRIM_LIBRARIES to what it needs linked.
+add_subdirectory(onnx)
+set(SYMPRIM_PRIM_LIBRARIES ${SYMPRIM_PRIM_LIBRARIES} PARENT_SCOPE)

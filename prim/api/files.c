@@ -1,0 +1,86 @@
+// Functions to and from text and files.
+#include "base/file.h"
+#include "prim/dot/dot.h"
+#include "prim/onnx/onnx.h"
+#include "prim/text/text.h"
+
+typedef struct {
+  const char *path;
+  sp_function *function;
+  char *text;
+} job;
+
+sp_function *sp_function_parse(sp_context *context, const char *text, size_t length) {
+  if (!context) return NULL;
+  SP_PUBLIC(context, NULL);
+  sp_require(context, text, "the text");
+  SP_RETURN(context, sp_parse_function(context, text, length, "."));
+}
+
+static void load(sp_arena *arena, void *data) {
+  job *j = data;
+  sp_require(arena->context, j->path, "the path");
+  if (sp_ends_with(j->path, ".onnx")) {
+    j->function = sp_read_onnx(arena, j->path);
+  } else {
+    sp_bytes text = sp_read_file(arena, j->path, SP_MAX_TEXT_BYTES);
+    j->function =
+        sp_parse_function(arena->context, text.data, text.size, sp_folder_of(arena, j->path));
+  }
+}
+
+sp_function *sp_function_load(sp_context *context, const char *path) {
+  job j = {path};
+  sp_public_work(context, load, &j);
+  return j.function;
+}
+
+static void print(sp_arena *arena, void *data) {
+  job *j = data;
+  sp_printer printer = sp_start_printer(arena, j->function);
+  sp_print_function(&printer);
+  j->text = sp_text_export(&printer.text);
+}
+
+char *sp_function_text(const sp_function *function) {
+  job j = {.function = (sp_function *)function};
+  if (function) sp_public_work(function->context, print, &j);
+  return j.text;
+}
+
+// Returns the name of the file that it wrote, or NULL if there are no weights.
+static const char *save_weights(sp_arena *arena, const sp_function *f, const char *path) {
+  SP_ARRAY(sp_bytes) parts = {0};
+  sp_nodes nodes = sp_live_nodes(f);
+  for (int i = 0; i < nodes.count; i++) {
+    const sp_blob *blob = nodes.items[i]->blob;
+    if (blob) SP_PUSH(arena, &parts, (sp_bytes){blob->data, blob->size});
+  }
+  if (!parts.count) return NULL;
+  const char *beside =
+      sp_format(arena, "%s.weights", sp_ends_with(path, ".prim") ? sp_stem_of(arena, path) : path);
+  sp_write_file(arena, beside, parts.items, parts.count);
+  return sp_file_name_of(beside);
+}
+
+static void save(sp_arena *arena, void *data) {
+  const job *j = data;
+  sp_require(arena->context, j->path, "the path");
+  if (sp_ends_with(j->path, ".onnx")) {
+    sp_write_onnx(arena, j->function, j->path);
+    return;
+  }
+  sp_printer printer = sp_start_printer(arena, j->function);
+  if (sp_ends_with(j->path, ".dot")) {
+    sp_print_dot(&printer);
+  } else {
+    printer.weights_file = save_weights(arena, j->function, j->path);
+    sp_print_function(&printer);
+  }
+  sp_write_file(arena, j->path, &(sp_bytes){printer.text.bytes, printer.text.length}, 1);
+}
+
+sp_status sp_function_save(const sp_function *function, const char *path) {
+  return function ? sp_public_work(function->context, save, &(job){path, (sp_function *)function})
+                  : SP_ERROR_INVALID;
+}

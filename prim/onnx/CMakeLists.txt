@@ -1,0 +1,1 @@
+target_sources(symprim_prim_objects PRIVATE disabled.c)

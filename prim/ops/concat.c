@@ -1,0 +1,127 @@
+// concat and split, each the other's gradient.
+#include "prim/graph/build.h"
+
+static int axis_of(const sp_call *call) {
+  return sp_axis_attr(call, "axis", call->operands.items[0]->rank);
+}
+
+static sp_dim *sizes_along(const sp_call *call, int axis) {
+  sp_dim *sizes = SP_NEW(&call->function->arena, sp_dim, call->operands.count);
+  for (int i = 0; i < call->operands.count; i++) sizes[i] = sp_size(call->operands.items[i], axis);
+  return sizes;
+}
+
+static sp_value concat_normalize(sp_call *call) {
+  sp_set_attr(call, "axis", sp_int_arg(axis_of(call)));
+  return NULL;
+}
+
+static sp_type concat_infer(const sp_call *call) {
+  const sp_value *xs = call->operands.items;
+  int axis = axis_of(call);
+  for (int i = 1; i < call->operands.count; i++) {
+    if (xs[i]->rank != xs[0]->rank)
+      sp_reject(call, "the ranks differ: input 0 has %d and input %d has %d", xs[0]->rank, i,
+                xs[i]->rank);
+    sp_require_shape(xs[i], sp_with_dim(sp_shape_of(xs[0]), axis, xs[i]->dims[axis]),
+                     "the dims off the joined axis must agree");
+  }
+  sp_dim total = sp_dim_sum(&call->function->shapes, sizes_along(call, axis), call->operands.count);
+  return (sp_type){call->dtype, sp_with_dim(sp_shape_of(xs[0]), axis, total)};
+}
+
+static sp_value concat_simplify(const sp_call *call, const sp_type *type) {
+  sp_values parts = {0};
+  for (int i = 0; i < call->operands.count; i++) {
+    sp_value x = call->operands.items[i];
+    if (!sp_dim_is(sp_size(x, axis_of(call)), 0)) SP_PUSH(&call->function->arena, &parts, x);
+  }
+  if (parts.count <= 1) return parts.count ? parts.items[0] : call->operands.items[0];
+  return parts.count < call->operands.count ? sp_concat(parts.items, parts.count, axis_of(call))
+                                            : NULL;
+}
+
+static void concat_evaluate(const sp_call *call, const sp_tensor *in, const sp_tensor *out) {
+  int axis = axis_of(call);
+  int64_t offset = 0;
+  for (int i = 0; i < call->operands.count; offset += in[i++].shape[axis]) {
+    for (sp_cursor c = sp_first(&in[i]); c.index < c.count; sp_advance(&c)) {
+      c.at[axis] += offset;
+      sp_copy_element(out, sp_index_at(out, c.at, out->rank), &in[i], c.index);
+      c.at[axis] -= offset;
+    }
+  }
+}
+
+// concat is linear: each input's gradient is its own section of dy.
+static void concat_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
+  sp_function *f = call->function;
+  sp_arg sections = sp_dims_arg(f, sizes_along(call, axis_of(call)), call->operands.count);
+  sp_values parts = SP_OPS(f, "split", SP_ARG(*dy), SP_ATTR("sections", sections),
+                           SP_ATTR("axis", axis_of(call)));
+  for (int i = 0; i < parts.count; i++) dx[i] = parts.items[i];
+}
+
+static sp_dims equal_sections(const sp_call *call, sp_dim size) {
+  int64_t count = sp_int_attr(call, "num");
+  if (count < 1 || count > SP_MAX_DIM_TERMS)
+    sp_reject(call, "'num' must be from 1 to %d", SP_MAX_DIM_TERMS);
+  sp_check(call->function, sp_dim_eq(sp_dim_mod(size, count), 0),
+           "the axis must divide into equal parts");
+  sp_dims sections = {0};
+  while (sections.count < count)
+    SP_PUSH(&call->function->arena, &sections, sp_dim_div(size, count));
+  return sections;
+}
+
+static sp_dims listed_sections(const sp_call *call, sp_dim size) {
+  sp_function *f = call->function;
+  sp_dims sections = sp_sizes_attr(call, "sections"), known = sp_sizes_attr(call, "sections");
+  if (!sections.count) sp_reject(call, "'sections' is empty");
+  sp_dim inferred = sp_count_inferred(f, sections.items, sections.count);
+  for (int i = 0; i < known.count; i++) known.items[i] = sp_dim_max(known.items[i], 0);
+  sp_dim taken = sp_dim_sum(&f->shapes, known.items, known.count);
+  sp_dim has_room = sp_dim_and(sp_dim_eq(inferred, 1), sp_dim_le(taken, size));
+  sp_check(
+      f,
+      sp_dim_is(inferred, 1) ? sp_dim_le(taken, size) : sp_dim_or(sp_dim_eq(taken, size), has_room),
+      "the sections must add up to the axis");
+  for (int i = 0; i < sections.count && !sp_dim_is(inferred, 0); i++) {
+    sections.items[i] =
+        sp_dim_select(sp_dim_eq(sections.items[i], -1), sp_dim_sub(size, taken), sections.items[i]);
+  }
+  return sections;
+}
+
+static sp_values split(const sp_call *call) {
+  sp_value x = sp_input(call, "x");
+  int axis = axis_of(call);
+  if (sp_has(call, "sections") == sp_has(call, "num"))
+    sp_reject(call, "give either 'sections' or 'num'");
+  sp_dims sections =
+      (sp_has(call, "num") ? equal_sections : listed_sections)(call, sp_size(x, axis));
+  sp_values parts = {0};
+  sp_dim start = sp_size_of(call->function, 0);
+  for (int i = 0; i < sections.count; i++) {
+    sp_dim end = sp_dim_add(start, sections.items[i]);
+    SP_PUSH(&call->function->arena, &parts,
+            sp_slice(x, axis, start, i + 1 < sections.count ? end : NULL));
+    start = end;
+  }
+  return parts;
+}
+
+static void split_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
+  dx[0] = sp_concat(dy, call->results.count, axis_of(call));
+}
+
+static const sp_op_spec ops[] = {
+    {"concat", "xs: any[], *, axis: int = 0", "Joins tensors of one rank along an axis.",
+     "%a: f32[2, 3], %b: f32[n, 3] | concat([%a, %b], axis=0)", .grad = concat_grad,
+     .normalize = concat_normalize, .infer = concat_infer, .simplify = concat_simplify,
+     .evaluate = concat_evaluate, .only_moves = true},
+    {"split", "x: any, *, sections: sizes = none, num: int = none, axis: int = 0",
+     "Cuts an axis into sections, one of which may be -1 for the rest, or into num equal parts.",
+     "%x: f32[n + 5, d] | split(%x, sections=[2, -1, 3])", .list_rule = split, .grad = split_grad},
+};
+SP_OP_FAMILY(concat, ops);

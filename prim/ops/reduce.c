@@ -1,0 +1,176 @@
+// The primitive reductions.
+#include <math.h>
+
+#include "prim/graph/build.h"
+
+static sp_axes axes_of(const sp_call *call) {
+  return sp_axes_attr(call, "axis", sp_input(call, "x")->rank);
+}
+
+static sp_value reduce_normalize(sp_call *call) {
+  sp_axes axes = axes_of(call);
+  sp_set_attr(call, "axis", sp_axes_arg(call->function, axes));
+  return axes ? NULL : sp_input(call, "x");
+}
+
+static sp_type reduce_infer(const sp_call *call) {
+  return (sp_type){call->dtype, sp_reduced_shape(sp_input(call, "x"), axes_of(call),
+                                                 sp_flag_attr(call, "keepdim"))};
+}
+
+static sp_value reduce_simplify(const sp_call *call, const sp_type *type) {
+  sp_value x = sp_input(call, "x");
+  return sp_dim_is(sp_count(x, axes_of(call)), 1) ? sp_reshape(x, type->shape) : NULL;
+}
+
+// Reduces a row whose element i is in[first + the offset of element i of `row`].
+typedef struct {
+  const sp_tensor *in;
+  sp_cursor in_row;
+  int64_t first;
+} row;
+
+static bool next_in_row(row *r, sp_number *number) {
+  if (r->in_row.index == r->in_row.count) return false;
+  *number = sp_load(r->in, r->first + sp_index_at(r->in, r->in_row.at, r->in->rank));
+  sp_advance(&r->in_row);
+  return true;
+}
+
+static void reduce_rows(const sp_tensor *in, sp_axes axes, const sp_tensor *out,
+                        sp_number (*reduce)(row *)) {
+  sp_tensor kept = *in, reduced = *in;
+  for (int axis = 0; axis < in->rank; axis++)
+    (axes & SP_AXIS(axis) ? &kept : &reduced)->shape[axis] = 1;
+  for (sp_cursor c = sp_first(&kept); c.index < c.count; sp_advance(&c)) {
+    sp_store(out, c.index, reduce(&(row){in, sp_first(&reduced), sp_index_at(in, c.at, in->rank)}));
+  }
+}
+
+static sp_number sum_row(row *r) {
+  long double real = 0;
+  uint64_t integer = 0;
+  bool is_float = sp_is_float(r->in->dtype);
+  for (sp_number x; next_in_row(r, &x);) {
+    real += is_float ? x.real : 0;
+    integer += (uint64_t)x.integer;
+  }
+  return is_float ? (sp_number){(double)real} : (sp_number){.integer = (int64_t)integer};
+}
+
+static sp_number find_max(row *r, int64_t *position) {
+  sp_dtype dtype = r->in->dtype;
+  sp_number best =
+      sp_is_float(dtype) ? (sp_number){-INFINITY} : (sp_number){.integer = sp_dtypes[dtype].least};
+  for (sp_number x; next_in_row(r, &x);) {
+    if (!sp_sorts_before(dtype, best, x)) continue;
+    best = x;
+    *position = r->in_row.index - 1;
+  }
+  return best;
+}
+
+static sp_number max_row(row *r) { return find_max(r, &(int64_t){0}); }
+
+static sp_number argmax_row(row *r) {
+  sp_number position = {.integer = 0};
+  find_max(r, &position.integer);
+  return position;
+}
+
+static void reduce_evaluate(const sp_call *call, const sp_tensor *in, const sp_tensor *out) {
+  reduce_rows(in, axes_of(call), out,
+              sp_is_op(call, "sum")          ? sum_row
+              : sp_is_op(call, "reduce_max") ? max_row
+                                             : argmax_row);
+}
+
+static sp_value with_kept_axes(const sp_call *call, sp_value y) {
+  return sp_reshape(y, sp_reduced_shape(sp_input(call, "x"), axes_of(call), true));
+}
+
+static void sum_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
+  dx[0] = sp_expand(with_kept_axes(call, *dy), sp_shape_of(sp_input(call, "x")));
+}
+
+// Tied maxima share the gradient; in a row with NaN, the NaNs do.
+static void reduce_max_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
+  sp_value x = sp_input(call, "x");
+  sp_value wins = sp_or(sp_equal(x, with_kept_axes(call, sp_output(call))), sp_not(sp_equal(x, x)));
+  sp_value winners = sp_sum(sp_cast(wins, x->dtype), axes_of(call), true);
+  dx[0] = sp_where(wins, sp_div(with_kept_axes(call, *dy), sp_maximum(winners, 1)), 0);
+}
+
+static sp_value argmax_normalize(sp_call *call) {
+  sp_set_attr(call, "axis", sp_int_arg(sp_axis_attr(call, "axis", sp_input(call, "x")->rank)));
+  return NULL;
+}
+
+static sp_type argmax_infer(const sp_call *call) {
+  return (sp_type){SP_I64, reduce_infer(call).shape};
+}
+
+// Axes known to shrink go to `sum`; the primitive remains only for those that the run decides.
+static sp_value reduce_as_normalize(sp_call *call) {
+  sp_value x = sp_input(call, "x"), target = sp_input(call, "target");
+  int extra = x->rank - target->rank;
+  if (extra < 0)
+    sp_reject(call, "the target has rank %d, more than the tensor's %d", target->rank, x->rank);
+  sp_axes summed = SP_AXES(0, extra);
+  bool is_decided = true;
+  for (int axis = extra; axis < x->rank; axis++) {
+    sp_dim size = sp_size(x, axis), wanted = sp_size(target, axis - extra);
+    sp_check(call->function, sp_dim_or(sp_dim_eq(wanted, size), sp_dim_eq(wanted, 1)),
+             "a dim of the target must be the tensor's, or 1");
+    if (sp_same_dim(wanted, size)) continue;
+    bool shrinks = sp_holds(sp_dim_eq(wanted, 1));
+    summed |= shrinks ? SP_AXIS(axis) : 0;
+    is_decided &= shrinks;
+  }
+  sp_value source = sp_real_value(target);
+  if (sp_is_op(source->node, "expand")) source = source->node->operands.items[0];
+  bool holds_no_data = source->data != NULL;
+  if (!is_decided && !summed && holds_no_data) return NULL;
+  x = sp_sum(x, summed, summed != SP_AXES(0, extra));
+  sp_shape shape = {0};
+  sp_append_dims(&shape, x, x->rank - target->rank, x->rank);
+  return sp_reduce_to(sp_reshape(x, shape), sp_shape_of(target));
+}
+
+static sp_type reduce_as_infer(const sp_call *call) {
+  return (sp_type){call->dtype, sp_shape_of(sp_input(call, "target"))};
+}
+
+static void reduce_as_evaluate(const sp_call *call, const sp_tensor *in, const sp_tensor *out) {
+  sp_axes axes = 0;
+  for (int axis = 0; axis < out->rank; axis++) axes |= out->shape[axis] == 1 ? SP_AXIS(axis) : 0;
+  reduce_rows(in, axes, out, sum_row);
+}
+
+static void reduce_as_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
+  dx[0] = sp_expand(*dy, sp_shape_of(sp_input(call, "x")));
+}
+
+#define OVER_AXES "*, axis: ints = none, keepdim: flag = false"
+
+static const sp_op_spec ops[] = {
+    {"sum", "x: number, " OVER_AXES,
+     "The sum over the axes, or over all of them. Floats accumulate in f32 or better.",
+     "%x: f32[n, d] | sum(%x, axis=-1)", .grad = sum_grad, .normalize = reduce_normalize,
+     .infer = reduce_infer, .simplify = reduce_simplify, .evaluate = reduce_evaluate},
+    {"reduce_max", "x: any, " OVER_AXES,
+     "The largest element over the axes: NaN if there is one, and the type's lowest value for "
+     "none.",
+     "%x: f32[n, d] | reduce_max(%x, axis=-1)", .grad = reduce_max_grad,
+     .normalize = reduce_normalize, .infer = reduce_infer, .simplify = reduce_simplify,
+     .evaluate = reduce_evaluate},
+    {"reduce_argmax", "x: any, *, axis: int, keepdim: flag = false",
+     "The first position of the largest element, with NaN largest; 0 for none.",
+     "%x: f32[n, d] | reduce_argmax(%x, axis=-1)", .normalize = argmax_normalize,
+     .infer = argmax_infer, .evaluate = reduce_evaluate},
+    {"reduce_as", "x: number, target: tensor",
+     "Sums x down to the shape of the target, which broadcasts to x's.",
+     "%x: f32[a, n, d], %t: f32[m, d] | reduce_as(%x, %t)", .grad = reduce_as_grad,
+     .normalize = reduce_as_normalize, .infer = reduce_as_infer, .evaluate = reduce_as_evaluate},
+};
+SP_OP_FAMILY(reduce, ops);

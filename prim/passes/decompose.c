@@ -1,0 +1,79 @@
+#include "prim/passes/passes.h"
+
+static bool is_listed(const sp_decompose_options *options, const sp_op *op) {
+  for (int i = 0; i < options->op_count; i++) {
+    if (sp_same_text(options->ops[i], op->spec.name)) return true;
+  }
+  return options->keeps && options->keeps(options->user, op->spec.name);
+}
+
+static bool keeps(void *data, const sp_op *op) {
+  const sp_decompose_options *options = data;
+  return (sp_is_primitive(op) && !options->only) || is_listed(options, op);
+}
+
+static void require_only_listed(sp_replay *r) {
+  sp_nodes nodes = sp_live_nodes(r->to);
+  sp_text left = {r->arena};
+  sp_table seen = {0};
+  for (int i = 0; i < nodes.count; i++) {
+    const sp_node *node = nodes.items[i];
+    bool is_op = node->results.count && !node->blob && !sp_is_op(node, "constant");
+    if (!is_op || is_listed(r->data, node->op) || sp_map_get_for(&seen, node->op)) continue;
+    sp_map_set_for(r->arena, &seen, node->op, node);
+    sp_writef(&left, "%s%s (from %s, line %d)", left.length ? ", " : "", node->op->spec.name,
+              node->origin.op, node->origin.line);
+  }
+  if (left.length)
+    sp_fail(r->to->context, SP_ERROR_UNSUPPORTED, "no rule removes these ops: %s", left.bytes);
+}
+
+static void expand_composites(sp_replay *r) {
+  const sp_decompose_options *options = r->data;
+  r->to->keeps = keeps;
+  r->to->keeps_data = r->data;
+  r->to->inlines_shapes = true;
+  sp_replay_all(r);
+  if (options->only && options->symbolic) require_only_listed(r);
+}
+
+static void read_sizes(sp_replay *r) {
+  r->to->keeps = keeps;
+  r->to->keeps_data = r->data;
+  sp_write_size_reads(r);
+  if (((const sp_decompose_options *)r->data)->only) require_only_listed(r);
+}
+
+sp_function *sp_decompose_function(const sp_function *f, const sp_decompose_options *options) {
+  if (options->op_count < 0 || (options->op_count && !options->ops))
+    sp_fail(f->context, SP_ERROR_INVALID, "the list of ops to keep is missing");
+  for (int i = 0; i < options->op_count; i++) sp_find_op(f->context, options->ops[i]);
+  sp_function *symbolic = sp_run_pass(f, expand_composites, (void *)options);
+  return options->symbolic ? symbolic : sp_run_pass_and_free(symbolic, read_sizes, (void *)options);
+}
+
+// Sizes bound from parameters go first too, so that they cut no kernel in two.
+static void check_first(sp_replay *r) {
+  r->to->inlines_shapes = true;
+  sp_replay_parameters(r);
+  sp_replay_facts_first(r, true);
+  sp_nodes nodes = sp_live_nodes(r->from);
+  for (int i = 0; i < nodes.count; i++) {
+    if (nodes.items[i]->op == &sp_bind_statement && !nodes.items[i]->operands.items[0]->node)
+      sp_replay_node(r, nodes.items[i]);
+  }
+  sp_replay_body(r);
+  sp_replay_results(r);
+}
+
+sp_function *sp_decompose_to_run(const sp_function *f) {
+  return sp_run_pass_and_free(sp_decompose_function(f, &(sp_decompose_options){.symbolic = true}),
+                              check_first, NULL);
+}
+
+sp_function *sp_decompose(const sp_function *function, const sp_decompose_options *options) {
+  if (!function) return NULL;
+  SP_PUBLIC(function->context, NULL);
+  SP_RETURN(function->context,
+            sp_decompose_function(function, options ? options : &(sp_decompose_options){0}));
+}

@@ -1,0 +1,36 @@
+// The text format, described in docs/text-format.md.
+#pragma once
+
+#include "prim/graph/build.h"
+
+#define SP_MAX_TEXT_BYTES ((size_t)1 << 30)
+enum { SP_FORMAT_VERSION = 1 };
+
+// literal.c: numbers, words, strings and lists of them.
+bool sp_accept_dtype(sp_lexer *lexer, sp_dtype *dtype);
+bool sp_accept_simple_literal(sp_lexer *lexer, sp_arg *literal);
+sp_arg sp_parse_literal(sp_lexer *lexer);
+// Reals are written with just the digits that a float needs, if `single`.
+void sp_write_literal(sp_text *text, const sp_arg *literal, bool single);
+
+// parse.c. Weights are read from `folder`.
+sp_function *sp_parse_function(sp_context *context, const char *text, size_t length,
+                               const char *folder);
+// Builds "parameters | call" as a function that returns the call's results.
+sp_function *sp_parse_example(sp_context *context, const char *example);
+
+// print.c
+typedef struct {
+  sp_text text;
+  const sp_function *function;
+  const char **names;  // By value id; NULL for a value that is never written by name.
+  // If set, weights are written as lying one after another in this file.
+  const char *weights_file;
+  int64_t weights_size;
+} sp_printer;
+
+sp_printer sp_start_printer(sp_arena *arena, const sp_function *f);
+void sp_print_function(sp_printer *printer);
+// A node's op and arguments, or a whole check or binding.
+void sp_print_node(sp_printer *printer, const sp_node *node);
+bool sp_came_from_composite(const sp_node *node);

@@ -1,0 +1,15 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(Criterion REQUIRED IMPORTED_TARGET criterion)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.c base/*.c symshape/*.c prim/*.c lower/*.c cli/*.c)
+add_executable(symprim_tests ${sources})
+symprim_set_flags(symprim_tests)
+# Criterion's macros define functions without prototypes.
+target_compile_options(symprim_tests PRIVATE -Wno-missing-prototypes -Wno-strict-prototypes)
+target_include_directories(symprim_tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(symprim_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                                 SYMPRIM_COMMAND="$<TARGET_FILE:symprim_cli>")
+target_link_libraries(symprim_tests PRIVATE symprim::lower PkgConfig::Criterion)
+set_target_properties(symprim_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(symprim_tests symprim_cli)
+add_test(NAME unit COMMAND symprim_tests)
