@@ -2,6 +2,9 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(Criterion REQUIRED IMPORTED_TARGET criterion)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.c base/*.c symshape/*.c prim/*.c lower/*.c cli/*.c)
+if(NOT SYMPRIM_ONNX)
+  list(FILTER sources EXCLUDE REGEX "/tests/prim/onnx/")
+endif()
 add_executable(symprim_tests ${sources})
 symprim_set_flags(symprim_tests)
 # Criterion's macros define functions without prototypes.
@@ -9,7 +12,8 @@ target_compile_options(symprim_tests PRIVATE -Wno-missing-prototypes -Wno-strict
 target_include_directories(symprim_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(symprim_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                  SYMPRIM_COMMAND="$<TARGET_FILE:symprim_cli>")
-target_link_libraries(symprim_tests PRIVATE symprim::lower PkgConfig::Criterion)
+target_link_libraries(symprim_tests PRIVATE symprim::lower PkgConfig::Criterion
+                                            $<TARGET_NAME_IF_EXISTS:symprim_onnx_headers>)
 set_target_properties(symprim_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_dependencies(symprim_tests symprim_cli)
 add_test(NAME unit COMMAND symprim_tests)
