@@ -1,0 +1,44 @@
+// Formulas that several families of composites share. Equal calls are one node, so a gradient that
+// repeats one of them costs nothing.
+#pragma once
+
+#include <math.h>
+
+#include "prim/graph/build.h"
+
+// A rule, or a gradient rule, that is one formula of the operand `x`. A gradient's may also use the
+// result `y` and its gradient `dy`.
+#define SP_UNARY_RULE(name, formula)                 \
+  static sp_value name##_rule(const sp_call *call) { \
+    sp_value x = sp_input(call, "x");                \
+    return formula;                                  \
+  }
+#define SP_UNARY_GRAD(name, formula)                                                \
+  static void name##_grad(const sp_call *call, const sp_value *dys, sp_value *dx) { \
+    sp_value x = sp_input(call, "x"), y = sp_output(call), dy = dys[0];             \
+    (void)x, (void)y;                                                               \
+    dx[0] = formula;                                                                \
+  }
+
+static inline sp_value sp_square(sp_value x) { return sp_mul(x, x); }
+static inline sp_value sp_sigmoid(sp_value x) { return sp_unary("sigmoid", x); }
+static inline sp_value sp_is_nan(sp_value x) { return sp_not(sp_equal(x, x)); }
+static inline sp_value sp_is_infinite(sp_value x) { return sp_equal(sp_abs(x), INFINITY); }
+
+static inline sp_value sp_mean(sp_value x, sp_axes axes, bool keepdim) {
+  return sp_div(sp_sum(x, axes, keepdim), sp_count(x, axes));
+}
+
+static inline sp_value sp_centered(sp_value x, sp_axes axes) {
+  return sp_sub(x, sp_mean(x, axes, true));
+}
+
+// What to subtract before exp, so that it cannot overflow. The results do not depend on it.
+static inline sp_value sp_peak(sp_value x, sp_axes axes) {
+  return sp_stop_gradient(sp_reduce_max(x, axes, true));
+}
+
+// log(sum(exp(x - peak))), with the axes kept.
+static inline sp_value sp_log_total(sp_value x, sp_value peak, sp_axes axes) {
+  return sp_log(sp_sum(sp_exp(sp_sub(x, peak)), axes, true));
+}
