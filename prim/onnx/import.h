@@ -84,9 +84,13 @@ sp_value sp_onnx_scalar(const sp_onnx_node *node, int index);
 
 // Whether the numbers of a small tensor follow from constants and initializers; if so, gives them.
 bool sp_onnx_known(sp_value x, sp_onnx_reals *numbers);
-// A float tensor that is shape arithmetic, rounded toward zero as an i64 tensor whose contents are
-// dims, or NULL. If `whole`, only where nothing is rounded off. It checks that floats are exact.
-sp_value sp_onnx_exact_integers(sp_value x, bool whole);
+// A cast that keeps sizes as expressions, even those computed in floats, by checking that it is
+// exact.
+sp_value sp_onnx_cast(sp_value x, sp_dtype dtype);
+
+// ---- ops/arithmetic.c
+
+sp_value sp_onnx_direct(const sp_onnx_node *node);  // The rule that applies `target` to the inputs.
 
 // ---- tensors.c
 

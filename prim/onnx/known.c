@@ -32,20 +32,27 @@ static sp_value apply_again(sp_value x, const sp_value *operands) {
   return results.items[index];
 }
 
+typedef struct {
+  int steps;
+  bool takes_trainable;  // Such a weight may later be fed, so it is frozen only as a last resort.
+} freezer;
+
 // x built again with weights as constants, or NULL if that does not give it `data`.
-static sp_value frozen(sp_value x, int *steps) {
+static sp_value frozen(sp_value x, freezer *how) {
   sp_tensor tensor;
   if (x->data) return x;
-  if (!x->node || --*steps < 0 || !is_small(x, &tensor) || !sp_element_count(&tensor)) return NULL;
+  if (!x->node || --how->steps < 0 || !is_small(x, &tensor) || !sp_element_count(&tensor))
+    return NULL;
   const sp_node *node = x->node;
   if (node->blob) {
+    if (sp_flag_attr(node, "trainable") && !how->takes_trainable) return NULL;
     tensor.data = node->blob->data;
     return sp_constant_tensor(x->function, &tensor, NULL);
   }
   if (!node->operands.count) return NULL;
   sp_value *operands = SP_NEW(&x->function->arena, sp_value, node->operands.count);
   for (int i = 0; i < node->operands.count; i++) {
-    operands[i] = frozen(node->operands.items[i], steps);
+    operands[i] = frozen(node->operands.items[i], how);
     if (!operands[i]) return NULL;
   }
   if (sp_is_op(node, "expand")) {  // It never folds by itself.
@@ -60,18 +67,20 @@ static sp_value frozen(sp_value x, int *steps) {
   return x->data ? x : NULL;
 }
 
-bool sp_onnx_known(sp_value x, sp_onnx_reals *numbers) {
+static bool find_numbers(sp_value x, bool takes_trainable, sp_onnx_reals *numbers) {
   sp_tensor tensor;
   *numbers = (sp_onnx_reals){0};
   if (!is_small(x, &tensor)) return false;
   if (!sp_element_count(&tensor)) return true;
-  x = frozen(x, &(int){MAX_STEPS});
+  x = frozen(x, &(freezer){MAX_STEPS, takes_trainable});
   if (!x) return false;
   tensor.data = (void *)x->data;
   for (int i = 0; i < sp_element_count(&tensor); i++)
     SP_PUSH(&x->function->arena, numbers, sp_load_real(&tensor, i));
   return true;
 }
+
+bool sp_onnx_known(sp_value x, sp_onnx_reals *numbers) { return find_numbers(x, true, numbers); }
 
 // ---- Shape arithmetic in floats
 
@@ -206,18 +215,36 @@ static fraction fraction_of(exact_walk *walk, sp_value x) {
   sp_onnx_reals numbers;
   if (x->dtype < SP_F32 || --walk->steps < 0 || !is_small(x, &tensor) || !sp_element_count(&tensor))
     return unknown;
-  if (sp_onnx_known(x, &numbers)) return from_numbers(x, numbers);
+  if (find_numbers(x, false, &numbers)) return from_numbers(x, numbers);
   fraction found = from_node(walk, x);
   bool is_usable = found.numerators && found.numerators->contents &&
                    found.denominator <= MAX_DENOMINATOR && note_exactness(walk, found, x->dtype);
   return is_usable ? found : unknown;
 }
 
-sp_value sp_onnx_exact_integers(sp_value x, bool whole) {
+static sp_value exact_integers(sp_value x) {
   exact_walk walk = {x->function, MAX_STEPS};
   fraction found = fraction_of(&walk, x);
-  if (!found.numerators || (whole && found.denominator != 1)) return NULL;
+  if (!found.numerators) return NULL;
   for (int i = 0; i < walk.conditions.count; i++)
     sp_check(walk.f, walk.conditions.items[i], "a size that is computed in floats must be exact");
   return rounded(found, "trunc");
+}
+
+// Once a check has shown that sizes fit, the i32 tensor still carries them.
+static void check_sizes_fit_i32(sp_value x) {
+  for (int64_t i = 0; i < sp_numel(x)->constant; i++) {
+    sp_dim size = x->contents[i];
+    sp_dim fits = sp_dim_and(sp_dim_le(size, INT32_MAX), sp_dim_ge(size, INT32_MIN));
+    if (!size->from_data && !sp_holds(sp_dim_not(fits)))
+      sp_check(x->function, fits, "a size that is cast to int32 must fit it");
+  }
+}
+
+sp_value sp_onnx_cast(sp_value x, sp_dtype dtype) {
+  bool may_be_size = dtype == SP_I64 || dtype == SP_I32;
+  sp_value integers = may_be_size && !x->data ? exact_integers(x) : NULL;
+  if (integers && (dtype == SP_I64 || !integers->data)) x = integers;
+  if (dtype == SP_I32 && x->dtype == SP_I64 && x->contents) check_sizes_fit_i32(x);
+  return sp_cast(x, dtype);
 }
