@@ -72,17 +72,20 @@ static sp_value write_condition(reader *d, sp_dim condition) {
                                : sp_less(y, x);
 }
 
-// No tensor has the symbol itself, as for n in f32[2 * n + 1].
+// No tensor has the symbol itself, as for n in f32[2 * n + 1]. Of several solutions, the first
+// whose scale is not 0 counts.
 static sp_value write_solution(reader *d, sp_dim symbol) {
-  for (int i = 0; i < d->plan.solutions.count; i++) {
+  sp_value later = NULL;
+  for (int i = d->plan.solutions.count - 1; i >= 0; i--) {
     sp_solution s = d->plan.solutions.items[i];
     if (s.symbol != symbol) continue;
     sp_value size = read_dim(d->r->to->parameters.items[d->plan.parameter.items[s.source]],
                              d->plan.axis.items[s.source]);
-    sp_value rest = sp_sub(size, write_size(d, s.offset));
-    return sp_dim_is(s.scale, 1) ? rest : sp_floor_div(rest, write_size(d, s.scale));
+    sp_value value = sp_sub(size, write_size(d, s.offset));
+    if (!sp_dim_is(s.scale, 1)) value = sp_floor_div(value, write_size(d, s.scale));
+    later = later ? sp_where(sp_equal(write_size(d, s.scale), 0), later, value) : value;
   }
-  return sp_constant(d->r->to, SP_I64, SP_ARG(symbol));
+  return later ? later : sp_constant(d->r->to, SP_I64, SP_ARG(symbol));
 }
 
 static sp_value compute_size(reader *d, sp_dim dim) {
