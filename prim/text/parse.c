@@ -353,7 +353,7 @@ static void read_source_comment(parser *p) {
   p->source = (sp_origin){0};
   if (!digits || digits > 9 || line[7 + digits]) return;
   *line = '\0';
-  if (sp_is_word(text))
+  if (sp_is_source_label(text))
     p->source = (sp_origin){sp_arena_string(&p->f->arena, text), (int)strtol(line + 7, NULL, 10)};
 }
 

@@ -171,6 +171,16 @@ bool sp_came_from_composite(const sp_node *node) {
   return node->origin.op && !node->blob && node->results.count && !sp_is_op(node, node->origin.op);
 }
 
+bool sp_is_source_label(const char *text) {
+  size_t length = strlen(text), op_length = strcspn(text, " ");
+  if (op_length == length) return sp_is_word(text);
+  for (size_t i = 0; i < length; i++) {
+    if ((unsigned char)text[i] < ' ') return false;
+  }
+  return op_length && text[op_length + 1] == '\'' && text[length - 1] == '\'' &&
+         !strstr(text, ", line ");
+}
+
 // A comment opens each run of lines from one composite, and another ends it.
 static void print_source(sp_printer *p, const sp_node *node, sp_origin *current) {
   if (node->blob || node->op == &sp_assume_statement || node->op == &sp_bind_statement) return;
@@ -178,7 +188,7 @@ static void print_source(sp_printer *p, const sp_node *node, sp_origin *current)
   bool is_same =
       current->op && origin.line == current->line && sp_same_text(origin.op, current->op);
   if (is_same || !node->results.count) return;
-  if (sp_came_from_composite(node) && sp_is_word(origin.op)) {
+  if (sp_came_from_composite(node) && sp_is_source_label(origin.op)) {
     sp_writef(&p->text, "  # %s, line %d\n", origin.op, origin.line);
     *current = origin;
   } else if (current->op) {

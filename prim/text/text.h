@@ -34,3 +34,5 @@ void sp_print_function(sp_printer *printer);
 // A node's op and arguments, or a whole check or binding.
 void sp_print_node(sp_printer *printer, const sp_node *node);
 bool sp_came_from_composite(const sp_node *node);
+// Whether a comment can give this as a source: an op, or an op and a node's name in single quotes.
+bool sp_is_source_label(const char *text);
