@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "prim/onnx/reader.h"
+#include "prim/text/text.h"
 
 #define SP_FAMILY(name) extern const sp_onnx_family sp_onnx_##name##_ops;
 #include "onnx_families.inc"
@@ -62,7 +63,9 @@ void sp_onnx_bind(sp_onnx_reader *r, sp_onnx_scope *scope, const char *name,
   if (sp_map_get_name(&scope->values, name))
     sp_fail(r->f->context, SP_ERROR_INVALID, "'%s' is defined twice", name);
   sp_map_set_name(r->arena, &scope->values, name, SP_COPY(r->arena, &binding, 1));
-  if (binding.value && !scope->caller) sp_name_value(binding.value, name);
+  // Equal constants are one value, and read better as numbers than under the first of their names.
+  if (binding.value && !scope->caller && !sp_is_op(binding.value->node, "constant"))
+    sp_name_value(binding.value, name);
 }
 
 static sp_onnx_binding look_up(sp_onnx_reader *r, const sp_onnx_scope *scope, const char *name,
@@ -101,6 +104,51 @@ static const SpOnnx__Node *with_attributes(sp_onnx_reader *r, const sp_onnx_scop
 
 static void read_node(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__Node *proto);
 
+static const sp_op *find_host_op(const sp_onnx_reader *r, const SpOnnx__Node *proto) {
+  return sp_find_onnx_op(r->f->context, domain_of(proto->domain), sp_onnx_string(proto->op_type));
+}
+
+// A host's op takes the place of a function.
+static const SpOnnx__Function *find_function(sp_onnx_reader *r, const SpOnnx__Node *proto) {
+  if (!r->functions.count || find_host_op(r, proto)) return NULL;
+  return sp_map_get_name(&r->functions,
+                         function_key(r->arena, proto->domain, proto->op_type, proto->overload));
+}
+
+typedef struct {
+  int nodes, depth;
+} extent;
+
+static _Noreturn void fail_too_deep(sp_onnx_reader *r, const SpOnnx__Function *function) {
+  sp_fail(r->f->context, SP_ERROR_LIMIT,
+          "functions nest past the limit of %d levels; does %s call itself?", MAX_CALL_DEPTH,
+          sp_onnx_string(function->name));
+}
+
+// Checks the limits before anything is inlined. Each function is measured once, into `known`.
+static extent measure(sp_onnx_reader *r, SpOnnx__Node *const *nodes, size_t count, int depth,
+                      sp_table *known) {
+  extent total = {0};
+  for (size_t i = 0; i < count; i++) {
+    const SpOnnx__Function *function = find_function(r, nodes[i]);
+    extent *inner = function ? sp_map_get_for(known, function) : &(extent){0, -1};
+    if (function && depth + (inner ? inner->depth : 0) >= MAX_CALL_DEPTH)
+      fail_too_deep(r, function);
+    if (!inner) {
+      inner = SP_NEW(r->arena, extent, 1);
+      *inner = measure(r, function->node, function->n_node, depth + 1, known);
+      sp_map_set_for(r->arena, known, function, inner);
+    }
+    total.depth = (int)sp_greatest(total.depth, inner->depth + 1);
+    total.nodes += inner->nodes + 1;
+    if (total.nodes > MAX_NODES) {
+      sp_fail(r->f->context, SP_ERROR_LIMIT,
+              "with its functions inlined, the model is past the limit of %d nodes", MAX_NODES);
+    }
+  }
+  return total;
+}
+
 static void set_attributes(sp_onnx_reader *r, sp_onnx_scope *scope,
                            SpOnnx__Attribute *const *attributes, size_t count) {
   for (size_t i = 0; i < count; i++)
@@ -112,12 +160,7 @@ static void call_function(sp_onnx_reader *r, step *s, const SpOnnx__Function *fu
   const SpOnnx__Node *call = s->node.proto;
   if (call->n_input > function->n_input || call->n_output > function->n_output) {
     sp_fail(r->f->context, SP_ERROR_INVALID, "%s: %s has only %zu inputs and %zu outputs", s->place,
-            function->name, function->n_input, function->n_output);
-  }
-  if (++r->depth > MAX_CALL_DEPTH) {
-    sp_fail(r->f->context, SP_ERROR_LIMIT,
-            "functions nest past the limit of %d levels; does %s call itself?", MAX_CALL_DEPTH,
-            function->name);
+            sp_onnx_string(function->name), function->n_input, function->n_output);
   }
   sp_onnx_scope scope = {
       .opset = standard_opset(function->opset_import, function->n_opset_import, s->scope->opset),
@@ -131,7 +174,6 @@ static void call_function(sp_onnx_reader *r, step *s, const SpOnnx__Function *fu
   for (size_t i = 0; i < function->n_node; i++) read_node(r, &scope, function->node[i]);
   for (size_t i = 0; i < call->n_output; i++)
     s->outputs[i] = look_up(r, &scope, function->output[i], s->place);
-  r->depth--;
 }
 
 // ---- Ops
@@ -156,7 +198,9 @@ static void run_rule(sp_function *f, void *data) {
 static sp_origin origin_of(sp_onnx_reader *r, const SpOnnx__Node *proto) {
   sp_arena *arena = &r->f->arena;
   const char *op = sp_onnx_string(proto->op_type), *name = sp_onnx_string(proto->name);
-  return (sp_origin){sp_format(arena, *name ? "%s '%s'" : "%s", op, name), r->line};
+  const char *label = sp_format(arena, "%s '%s'", op, name);
+  return (sp_origin){*name && sp_is_source_label(label) ? label : sp_arena_string(arena, op),
+                     r->line};
 }
 
 // After one refusal, any later error may be only its consequence.
@@ -247,21 +291,10 @@ static step start_step(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__No
   return s;
 }
 
-static const SpOnnx__Function *find_function(sp_onnx_reader *r, const SpOnnx__Node *proto) {
-  if (!r->functions.count) return NULL;
-  return sp_map_get_name(&r->functions,
-                         function_key(r->arena, proto->domain, proto->op_type, proto->overload));
-}
-
 static void read_node(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__Node *proto) {
-  if (++r->nodes > MAX_NODES) {
-    sp_fail(r->f->context, SP_ERROR_LIMIT,
-            "with its functions inlined, the model is past the limit of %d nodes", MAX_NODES);
-  }
   step s = start_step(r, scope, proto);
-  s.host_op =
-      sp_find_onnx_op(r->f->context, domain_of(proto->domain), sp_onnx_string(proto->op_type));
-  const SpOnnx__Function *function = s.host_op ? NULL : find_function(r, proto);
+  s.host_op = find_host_op(r, proto);
+  const SpOnnx__Function *function = find_function(r, proto);
   if (function) {
     call_function(r, &s, function);
   } else {
@@ -298,6 +331,7 @@ static void read_graph(sp_function *f, sp_arena *scratch, void *data) {
   const SpOnnx__Model *model = r->model;
   r->f = f;
   index_ops(r);
+  measure(r, model->graph->node, model->graph->n_node, 0, &(sp_table){0});
   sp_onnx_scope scope = {.opset = standard_opset(model->opset_import, model->n_opset_import, 0)};
   sp_onnx_read_inputs(r, &scope);
   sp_onnx_read_initializers(r, &scope);

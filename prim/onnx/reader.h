@@ -18,7 +18,6 @@ typedef struct sp_onnx_reader {
   SP_ARRAY(sp_onnx_gap *) gaps;
   sp_table gaps_by_cause;
   int line;  // The number, from 1, of the graph's node that is being read.
-  int depth, nodes;
 } sp_onnx_reader;
 
 // The names of the graph, or of one call of a function.
