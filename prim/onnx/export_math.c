@@ -110,12 +110,11 @@ static sp_wire expm1_of(sp_wire x) {
 
 // ---- ONNX Runtime has Cos, Atan and Erf only in f32, so in f64 they are built from other ops.
 
-// cos(x) = sin(2 x) / (2 sin(x)), which stays accurate near its zeros.
+// cos(x) = 1 - 2 sin(x / 2)^2; a shift by pi / 2 would lose digits of a large x.
 static sp_wire cosine(sp_wire x) {
   if (x->dtype != SP_F64) return sp_wire_unary("Cos", x);
-  sp_wire doubled = sp_wire_unary("Sin", SP_WIRE("Mul", x, 2));
-  sp_wire ratio = SP_WIRE("Div", doubled, SP_WIRE("Mul", sp_wire_unary("Sin", x), 2));
-  return replaced(ratio, is_zero(x), 1);
+  sp_wire sine = sp_wire_unary("Sin", SP_WIRE("Mul", x, 0.5));
+  return subtracted_from(1, SP_WIRE("Mul", SP_WIRE("Mul", sine, sine), 2));
 }
 
 // For t from 0 to 1. The f32 answer `a` is off by an angle so small that it equals its tangent.
