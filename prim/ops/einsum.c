@@ -217,8 +217,9 @@ static sp_value as_matrices(const contraction *c, const term *t, const roles *r,
   sp_value x = sp_expand(in_order(t, &order), spread);
   int first_column = r->batch.count + rows->count;
   sp_shape shape = sizes_of(t, &r->batch);
-  sp_append_dim(&shape, sp_count(x, SP_AXES(r->batch.count, first_column)));
-  sp_append_dim(&shape, sp_count(x, SP_AXES(first_column, x->rank)));
+  sp_shapes *shapes = &x->function->shapes;
+  sp_append_dim(&shape, sp_dim_product(shapes, spread.dims + r->batch.count, rows->count));
+  sp_append_dim(&shape, sp_dim_product(shapes, spread.dims + first_column, x->rank - first_column));
   return sp_reshape(x, shape);
 }
 

@@ -169,9 +169,9 @@ static sp_value scale_of(sp_function *f, const stretch *s) {
   return sp_div(sp_constant(f, SP_F64, SP_ARG(s->up)), sp_dim_max(s->down, 1));
 }
 
-static sp_dim unless_single(const stretch *s, int64_t usual, int64_t single) {
-  sp_shapes *shapes = s->size->shapes;
-  return sp_dim_select(sp_dim_eq(s->wanted, 1), sp_const(shapes, single), sp_const(shapes, usual));
+// 1 if the new axis has a single pixel, and otherwise 0.
+static sp_dim single_pixel(sp_function *f, const stretch *s) {
+  return sp_dim_select(sp_dim_eq(s->wanted, 1), sp_size_of(f, 1), sp_size_of(f, 0));
 }
 
 // From the region's start to its end; a single pixel lies at its middle.
@@ -183,7 +183,7 @@ static sp_value across_region(const resizing *r, const stretch *s, sp_value i) {
   int index = (int)(s - r->axes);
   roi = sp_cast(roi, SP_F64);
   sp_value start = element(roi, index), extent = sp_sub(element(roi, r->count + index), start);
-  sp_dim single = unless_single(s, 0, 1), last = sp_dim_sub(s->size, 1);
+  sp_dim single = single_pixel(f, s), last = sp_dim_sub(s->size, 1);
   sp_dim steps = sp_dim_add(sp_dim_sub(s->wanted, 1), sp_dim_mul(single, 2));
   sp_value along = sp_div(sp_mul(sp_mul(sp_add(i, single), last), extent), steps);
   return sp_add(along, sp_mul(start, last));
@@ -194,7 +194,8 @@ static sp_value positions(const resizing *r, const stretch *s) {
   switch (r->mapping) {
     case HALF_PIXEL: return sp_sub(unscaled(s, sp_add(i, 0.5)), 0.5);
     case PYTORCH_HALF_PIXEL:
-      return sp_mul(sp_sub(unscaled(s, sp_add(i, 0.5)), 0.5), unless_single(s, 1, 0));
+      return sp_mul(sp_sub(unscaled(s, sp_add(i, 0.5)), 0.5),
+                    sp_dim_sub(1, single_pixel(i->function, s)));
     case HALF_PIXEL_SYMMETRIC: {
       sp_value from_middle = unscaled(s, sp_sub(sp_mul(i, 2), sp_dim_sub(s->wanted, 1)));
       return sp_mul(sp_add(from_middle, sp_dim_sub(s->size, 1)), 0.5);
