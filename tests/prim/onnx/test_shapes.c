@@ -21,11 +21,11 @@ Test(onnx, dim_params) { expect_onnx_cases(dim_params, SP_COUNT(dim_params)); }
 static const onnx_case shape_code[] = {
     {17,
      INTEGERS "first: i64[] = 0, second: i64[] = 1, heads: i64[2] = [2, 8], "
-              "x: f32[batch, seq, 16], cache: f32[batch, 2, past, 8]",
+              "cache: f32[batch, 2, past, 8], x: f32[batch, seq, 16]",
      "s = Shape(x); b = Gather(s, first); t = Gather(s, second); b1 = Unsqueeze(b, zero);"
      "t1 = Unsqueeze(t, zero); shape = Concat(b1, t1, heads, axis=0); k = Reshape(x, shape);"
      "kt = Transpose(k, perm=[0, 2, 1, 3]); y = Concat(cache, kt, axis=2); return y",
-     "f32[batch, 2, seq + past, 8]"},
+     "f32[batch, 2, past + seq, 8]"},
     {17, INTEGERS "x: f32[n, m, 6]",
      "s = Shape(x, end=2); shape = Concat(s, minus, two, axis=0); y = Reshape(x, shape); return y",
      "f32[n, m, 3, 2]"},
