@@ -29,7 +29,7 @@ void sp_write_bytes(sp_text *text, const void *bytes, size_t length) {
 
 void sp_write(sp_text *text, const char *string) { sp_write_bytes(text, string, strlen(string)); }
 
-static void write_formatted(sp_text *text, const char *format, va_list arguments) {
+void sp_write_list(sp_text *text, const char *format, va_list arguments) {
   char brief[256];
   va_list again;
   va_copy(again, arguments);
@@ -45,7 +45,7 @@ static void write_formatted(sp_text *text, const char *format, va_list arguments
 void sp_writef(sp_text *text, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  write_formatted(text, format, arguments);
+  sp_write_list(text, format, arguments);
   va_end(arguments);
 }
 
@@ -53,7 +53,7 @@ char *sp_format(sp_arena *arena, const char *format, ...) {
   sp_text text = {arena};
   va_list arguments;
   va_start(arguments, format);
-  write_formatted(&text, format, arguments);
+  sp_write_list(&text, format, arguments);
   va_end(arguments);
   return text.bytes;
 }

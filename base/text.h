@@ -1,6 +1,8 @@
 // Building text, and numbers as text, whatever the host's locale.
 #pragma once
 
+#include <stdarg.h>
+
 #include "base/arena.h"
 
 typedef struct {
@@ -12,6 +14,7 @@ typedef struct {
 void sp_write_bytes(sp_text *text, const void *bytes, size_t length);
 void sp_write(sp_text *text, const char *string);
 void sp_writef(sp_text *text, const char *format, ...) SP_PRINTF(2);
+void sp_write_list(sp_text *text, const char *format, va_list arguments);
 // In double quotes, with `\"`, `\\` and `\xNN` for control characters.
 void sp_write_quoted(sp_text *text, const char *string);
 // The fewest digits that read back as the same double, or the same float if `single`.

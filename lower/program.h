@@ -30,7 +30,7 @@ sp_program *sp_compile_function(const sp_function *function, const sp_compile_op
 void *sp_result_buffer(sp_run *run, int index, const sp_tensor *wanted);
 
 // native.c
-bool sp_has_compiler(void);
+bool sp_has_compiler(sp_context *context);
 void sp_build_native(sp_program *program);
 void sp_free_native(sp_program *program);
 void sp_run_native(sp_run *run);

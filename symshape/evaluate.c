@@ -73,7 +73,7 @@ void sp_write_values(sp_text *text, sp_dim dim) {
     sp_write(text, i ? ", " : "; here ");
     sp_write_dim(text, parts.items[i]);
     if (value == SP_UNDEFINED) {
-      sp_write(text, " has no value");
+      sp_write(text, " is undefined");
     } else {
       sp_writef(text, " is %lld", (long long)value);
     }

@@ -156,7 +156,8 @@ sp_dim sp_size_from(sp_value x) {
   if (x->contents) return sp_simplify(x->contents[0]);
   if (x->data)
     return sp_const(&f->shapes, -INT64_MAX);  // The one number that contents cannot hold.
-  sp_dim symbol = sp_new_symbol(&f->shapes, NULL, true, INT64_MIN);
+  if (x->dtype < SP_I32) return sp_size_from(sp_cast(x, SP_I32));
+ sp_dim symbol = sp_new_symbol(&f->shapes, NULL, true, INT64_MIN);
   sp_call call =
       make_statement(f, &sp_bind_statement, (sp_arg[]){sp_value_arg(x), sp_dim_arg(symbol)});
   call.end_symbol = f->shapes.symbols.count;
