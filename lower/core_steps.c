@@ -1,4 +1,5 @@
-// The steps that call a core of lower/runtime/cores.h, with their sizes in the order that it reads them.
+// The steps that call a core of lower/runtime/cores.h, with their sizes in the order that it reads
+// them.
 #include "lower/jit/cpu.h"
 #include "lower/lower.h"
 
@@ -14,11 +15,15 @@ typedef struct {
 
 static void add_constant(call *c, int64_t value) { sp_add_size(&c->s, sp_slot_of(c->p, value)); }
 static void add_dim(call *c, sp_dim dim) { sp_add_size(&c->s, sp_slot_for_dim(c->p, dim)); }
-static const sp_view *view_of(const call *c, sp_value value) { return sp_plan_of(&c->p->lowering, value)->view; }
+static const sp_view *view_of(const call *c, sp_value value) {
+  return sp_plan_of(&c->p->lowering, value)->view;
+}
 static int times(sp_planner *p, int a, int b) { return sp_slot_op(p, PLAN_MUL, a, b); }
 
 static int core_type(sp_dtype dtype) {
-  static const int types[SP_DTYPE_COUNT] = {CORE_ONE_BYTE, CORE_ONE_BYTE, CORE_ONE_BYTE, CORE_I32, CORE_I64, CORE_TWO_BYTES, CORE_TWO_BYTES, CORE_F32, CORE_F64};
+  static const int types[SP_DTYPE_COUNT] = {CORE_ONE_BYTE,  CORE_ONE_BYTE, CORE_ONE_BYTE,
+                                            CORE_I32,       CORE_I64,      CORE_TWO_BYTES,
+                                            CORE_TWO_BYTES, CORE_F32,      CORE_F64};
   return types[dtype];
 }
 
@@ -33,7 +38,8 @@ static void point_at_all(call *c, bool results_too) {
   for (int i = 0; i < c->node->operands.count; i++) {
     if (sp_core_reads(c->node, i)) point_at(c, c->node->operands.items[i]);
   }
-  for (int i = 0; results_too && i < c->node->results.count; i++) point_at(c, c->node->results.items[i]);
+  for (int i = 0; results_too && i < c->node->results.count; i++)
+    point_at(c, c->node->results.items[i]);
 }
 
 static void add_shape(call *c, sp_shape shape) {
@@ -43,7 +49,8 @@ static void add_shape(call *c, sp_shape shape) {
 
 // A dim of 1 may stand against a larger one, and then has a stride of 0.
 static sp_dim broadcast_stride(const call *c, sp_value value, int axis) {
-  return sp_dim_select(sp_dim_eq(sp_size(value, axis), 1), sp_size_of(c->p->f, 0), view_of(c, value)->strides[axis]);
+  return sp_dim_select(sp_dim_eq(sp_size(value, axis), 1), sp_size_of(c->p->f, 0),
+                       view_of(c, value)->strides[axis]);
 }
 
 static void plan_matmul(call *c) {
@@ -54,8 +61,14 @@ static void plan_matmul(call *c) {
   batch.rank -= 2;
   sp_dim depth = sp_size(c->values[0], -1);
   // Vector operations: each does 8 multiply-adds, and two run at once.
-  int elements = sp_slot_product(p, batch.dims, rank), work = sp_slot_ceiling(p, times(p, elements, sp_slot_for_dim(p, depth)), sp_slot_of(p, 8));
-  int tasks = sp_slot_op(p, PLAN_MIN, PLAN_WORKERS_SLOT, sp_slot_op(p, PLAN_FIRST, sp_slot_ceiling(p, sp_slot_op(p, PLAN_ADD, work, sp_slot_of(p, 1)), sp_slot_of(p, 2 * (int64_t)PLAN_LEAST_WORK)), PLAN_WORKERS_SLOT));
+  int elements = sp_slot_product(p, batch.dims, rank),
+      work = sp_slot_ceiling(p, times(p, elements, sp_slot_for_dim(p, depth)), sp_slot_of(p, 8));
+  int tasks =
+      sp_slot_op(p, PLAN_MIN, PLAN_WORKERS_SLOT,
+                 sp_slot_op(p, PLAN_FIRST,
+                            sp_slot_ceiling(p, sp_slot_op(p, PLAN_ADD, work, sp_slot_of(p, 1)),
+                                            sp_slot_of(p, 2 * (int64_t)PLAN_LEAST_WORK)),
+                            PLAN_WORKERS_SLOT));
   sp_add_size(&c->s, tasks);
   add_constant(c, core_type(result->dtype));
   add_dim(c, sp_size(result, -2));
@@ -65,11 +78,16 @@ static void plan_matmul(call *c) {
   for (int i = 0; i < 6; i++) add_dim(c, view_of(c, c->values[i / 2])->strides[rank - 2 + i % 2]);
   add_shape(c, batch);
   for (int i = 0; i < 3; i++) {
-    for (int axis = 0; axis < batch.rank; axis++) add_dim(c, broadcast_stride(c, c->values[i], axis));
+    for (int axis = 0; axis < batch.rank; axis++)
+      add_dim(c, broadcast_stride(c, c->values[i], axis));
   }
-  int function = result->dtype == SP_F32   ? sp_function_number(p, (sp_plan_function){"sp_core_matmul_f32", NULL, sp_this_cpu()->matmul_f32})
-                 : result->dtype == SP_F64 ? sp_function_number(p, (sp_plan_function){"sp_core_matmul_f64", NULL, sp_this_cpu()->matmul_f64})
-                                           : CORE_NUMBER(p, sp_core_integer_matmul);
+  int function =
+      result->dtype == SP_F32 ? sp_function_number(p, (sp_plan_function){"sp_core_matmul_f32", NULL,
+                                                                         sp_this_cpu()->matmul_f32})
+      : result->dtype == SP_F64
+          ? sp_function_number(
+                p, (sp_plan_function){"sp_core_matmul_f64", NULL, sp_this_cpu()->matmul_f64})
+          : CORE_NUMBER(p, sp_core_integer_matmul);
   sp_end_step(&c->s, function, tasks, work, sp_slot_of(p, MATMUL_SCRATCH));
 }
 
@@ -89,19 +107,25 @@ static void add_lines(call *c, const line_work *w) {
   add_dim(c, w->length);
   sp_add_size(&c->s, sp_slot_product(c->p, w->others.dims, w->others.rank));
   for (int i = 0; i < SP_COUNT(w->extras); i++) add_dim(c, w->extras[i]);
-  for (int i = 0; i < 3; i++) add_dim(c, i < c->count && w->axis >= 0 && c->values[i]->rank > w->others.rank ? view_of(c, c->values[i])->strides[w->axis] : NULL);
+  for (int i = 0; i < 3; i++)
+    add_dim(c, i < c->count && w->axis >= 0 && c->values[i]->rank > w->others.rank
+                   ? view_of(c, c->values[i])->strides[w->axis]
+                   : NULL);
   add_shape(c, w->others);
   for (int i = 0; i < c->count; i++) {
     for (int axis = 0; axis < w->others.rank; axis++) {
-      add_dim(c, view_of(c, c->values[i])->strides[axis + (axis >= w->axis ? c->values[i]->rank - w->others.rank : 0)]);
+      add_dim(c, view_of(c, c->values[i])
+                     ->strides[axis + (axis >= w->axis ? c->values[i]->rank - w->others.rank : 0)]);
     }
   }
 }
 
 static void end_lines(call *c, const line_work *w) {
   sp_planner *p = c->p;
-  int lines = sp_slot_product(p, w->others.dims, w->others.rank), length = sp_slot_for_dim(p, w->length);
-  sp_end_step(&c->s, w->function, sp_slot_ceiling(p, lines, sp_slot_of(p, LINES_PER_TASK)), times(p, lines, times(p, length, sp_slot_of(p, 4))),
+  int lines = sp_slot_product(p, w->others.dims, w->others.rank),
+      length = sp_slot_for_dim(p, w->length);
+  sp_end_step(&c->s, w->function, sp_slot_ceiling(p, lines, sp_slot_of(p, LINES_PER_TASK)),
+              times(p, lines, times(p, length, sp_slot_of(p, 4))),
               times(p, length, sp_slot_of(p, w->scratch_per_element)));
 }
 
@@ -125,11 +149,17 @@ static void plan_lines(call *c) {
     w.extras[0] = sp_size_of(p->f, core_type(x->dtype));
     w.extras[1] = sp_size(node->results.items[0], w.axis);
   } else if (sp_is_op(node, "fold")) {
-    w = (line_work){CORE_NUMBER(p, sp_core_fold), false, w.axis, w.length,
-                    {sp_size(x, w.axis + 1), view_of(c, x)->strides[w.axis + 1], sp_size_attr(node, "step"), sp_size_attr(node, "dilation"), sp_size_attr(node, "length")},
-                    sp_remove_dim(w.others, w.axis)};
+    w = (line_work){
+        CORE_NUMBER(p, sp_core_fold),
+        false,
+        w.axis,
+        w.length,
+        {sp_size(x, w.axis + 1), view_of(c, x)->strides[w.axis + 1], sp_size_attr(node, "step"),
+         sp_size_attr(node, "dilation"), sp_size_attr(node, "length")},
+        sp_remove_dim(w.others, w.axis)};
   } else {
-    w.function = sp_is_op(node, "cummax") ? CORE_NUMBER(p, sp_core_cummax) : CORE_NUMBER(p, sp_core_reduce_argmax);
+    w.function = sp_is_op(node, "cummax") ? CORE_NUMBER(p, sp_core_cummax)
+                                          : CORE_NUMBER(p, sp_core_reduce_argmax);
   }
   add_lines(c, &w);
   end_lines(c, &w);
@@ -137,10 +167,12 @@ static void plan_lines(call *c) {
 
 static void plan_reduce_as(call *c) {
   sp_value x = c->values[0];
-  line_work w = {CORE_NUMBER(c->p, sp_core_reduce_as), .axis = -1, .others = sp_shape_of(c->values[1])};
+  line_work w = {CORE_NUMBER(c->p, sp_core_reduce_as), .axis = -1,
+                 .others = sp_shape_of(c->values[1])};
   sp_shape summed = sp_shape_of(x);
   for (int axis = 0; axis < x->rank; axis++) {
-    summed.dims[axis] = sp_dim_select(sp_dim_eq(w.others.dims[axis], 1), summed.dims[axis], sp_size_of(c->p->f, 1));
+    summed.dims[axis] =
+        sp_dim_select(sp_dim_eq(w.others.dims[axis], 1), summed.dims[axis], sp_size_of(c->p->f, 1));
   }
   w.length = sp_dim_product(&c->p->f->shapes, summed.dims, summed.rank);
   add_lines(c, &w);
@@ -174,7 +206,8 @@ static void plan_nonzero(call *c, bool counts) {
   add_dim(c, sp_numel(c->values[0]));
   add_shape(c, sp_shape_of(c->values[0]));
   if (counts) sp_set_symbol_slot(c->p, c->node->results.items[0]->dims[0], expect_answer(c));
-  end_single_task(c, counts ? CORE_NUMBER(c->p, sp_core_count_nonzero) : CORE_NUMBER(c->p, sp_core_nonzero));
+  end_single_task(
+      c, counts ? CORE_NUMBER(c->p, sp_core_count_nonzero) : CORE_NUMBER(c->p, sp_core_nonzero));
 }
 
 // Its sizes are the dims of its operands and results.
@@ -202,12 +235,15 @@ void sp_plan_core(sp_planner *p, const sp_job *job) {
   } else if (node->op == &sp_check_range_statement) {
     plan_range_check(&c);
   } else {
-    (sp_is_op(node, "matmul") ? plan_matmul : sp_is_op(node, "reduce_as") ? plan_reduce_as : plan_lines)(&c);
+    (sp_is_op(node, "matmul")      ? plan_matmul
+     : sp_is_op(node, "reduce_as") ? plan_reduce_as
+                                   : plan_lines)(&c);
   }
 }
 
 // With one block the kernel has written the result itself, and there are no tasks.
-void sp_plan_combine(sp_planner *p, const sp_sink *sink, sp_allocation *partials, int groups, int blocks, int width) {
+void sp_plan_combine(sp_planner *p, const sp_sink *sink, sp_allocation *partials, int groups,
+                     int blocks, int width) {
   call c = {sp_begin_step(p), p};
   sp_add_allocation_pointer(&c.s, partials, sp_slot_of(p, 0));
   sp_add_pointer(&c.s, sink->access->buffer, sink->access->offset);
@@ -216,6 +252,7 @@ void sp_plan_combine(sp_planner *p, const sp_sink *sink, sp_allocation *partials
   sp_add_size(&c.s, blocks);
   sp_add_size(&c.s, width);
   int tasks = times(p, groups, sp_slot_ceiling(p, width, sp_slot_of(p, LINES_PER_TASK)));
-  sp_end_step(&c.s, CORE_NUMBER(p, sp_core_combine_blocks), times(p, tasks, sp_slot_op(p, PLAN_LESS, sp_slot_of(p, 1), blocks)),
+  sp_end_step(&c.s, CORE_NUMBER(p, sp_core_combine_blocks),
+              times(p, tasks, sp_slot_op(p, PLAN_LESS, sp_slot_of(p, 1), blocks)),
               times(p, times(p, groups, blocks), width), sp_slot_of(p, 0));
 }

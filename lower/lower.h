@@ -67,9 +67,11 @@ int sp_slot_product(sp_planner *p, const sp_dim *dims, int count);
 int sp_slot_ceiling(sp_planner *p, int a, int b);  // a / b, rounded up.
 void sp_set_symbol_slot(sp_planner *p, sp_dim symbol, int slot);
 // `text` has a byte 1 for each of `values`.
-void sp_plan_check(sp_planner *p, int condition, const sp_origin *at, const char *text, sp_ints values);
+void sp_plan_check(sp_planner *p, int condition, const sp_origin *at, const char *text,
+                   sp_ints values);
 // Adds the values that explain `shown` to the message.
-void sp_plan_dim_check(sp_planner *p, int condition, const sp_origin *at, const char *message, int first_value, sp_dim shown);
+void sp_plan_dim_check(sp_planner *p, int condition, const sp_origin *at, const char *message,
+                       int first_value, sp_dim shown);
 void sp_plan_size_limit(sp_planner *p, const sp_dim *dims, int count, size_t element_size);
 const char *sp_plain_message(sp_arena *arena, const char *text);
 
@@ -93,7 +95,8 @@ int sp_lay_out_stage(sp_planner *p, int first_step);
 
 // core_steps.c
 void sp_plan_core(sp_planner *p, const sp_job *job);
-void sp_plan_combine(sp_planner *p, const sp_sink *sink, sp_allocation *partials, int groups, int blocks, int width);
+void sp_plan_combine(sp_planner *p, const sp_sink *sink, sp_allocation *partials, int groups,
+                     int blocks, int width);
 
 // emit/kernel.c
 void sp_plan_kernel(sp_planner *p, const sp_nest *nest);

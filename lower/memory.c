@@ -1,5 +1,5 @@
-// Laying out a stage's workspace. Sizes are not known yet, so allocations that are never live at once
-// share a *cell*, which at run time is as large as the largest of them.
+// Laying out a stage's workspace. Sizes are not known yet, so allocations that are never live at
+// once share a *cell*, which at run time is as large as the largest of them.
 #include "lower/lower.h"
 
 // Cells are padded so that equal-sized ones do not fall on the same cache sets.
@@ -13,7 +13,8 @@ typedef struct {
 // Lower is better: the same size, then the tightest larger one, then one a little smaller.
 static int64_t misfit(const sp_planner *p, int cell_size, int wanted) {
   if (cell_size == wanted) return 0;
-  int64_t have = sp_greatest(p->estimates.items[cell_size], 0), need = sp_greatest(p->estimates.items[wanted], 0);
+  int64_t have = sp_greatest(p->estimates.items[cell_size], 0),
+          need = sp_greatest(p->estimates.items[wanted], 0);
   if (have >= need) return have / 4 > need ? INT64_MAX : 1 + have - need;
   return have < need / 2 ? INT64_MAX : INT64_MAX / 2;
 }
@@ -44,7 +45,9 @@ static void assign_cells(layout *l, int first_step) {
   for (int i = 0, step = first_step; i < p->allocations.count; i++) {
     sp_allocation *allocation = p->allocations.items[i];
     for (; step < allocation->first_step; step++) {
-      for (const sp_allocation *ended = ending[step - first_step]; ended; ended = ended->next_to_end) SP_PUSH(p->arena, &l->free, ended->offset);
+      for (const sp_allocation *ended = ending[step - first_step]; ended;
+           ended = ended->next_to_end)
+        SP_PUSH(p->arena, &l->free, ended->offset);
     }
     allocation->offset = take_cell(l, allocation->bytes);
     if (allocation->last_step >= p->steps.count) continue;
@@ -62,22 +65,28 @@ int sp_lay_out_stage(sp_planner *p, int first_step) {
   layout l = {p};
   assign_cells(&l, first_step);
   int scratch = sp_slot_of(p, 0);
-  for (sp_plan_step *step = p->steps.items + first_step; first_step < p->steps.count && step < p->steps.items + p->steps.count; step++) {
+  for (sp_plan_step *step = p->steps.items + first_step;
+       first_step < p->steps.count && step < p->steps.items + p->steps.count; step++) {
     step->scratch_size = aligned(p, step->scratch_size);
     scratch = sp_slot_op(p, PLAN_MAX, scratch, step->scratch_size);
   }
-  int total = sp_slot_op(p, PLAN_MUL, scratch, PLAN_WORKERS_SLOT), *offsets = SP_NEW(p->arena, int, l.sizes.count);
+  int total = sp_slot_op(p, PLAN_MUL, scratch, PLAN_WORKERS_SLOT),
+      *offsets = SP_NEW(p->arena, int, l.sizes.count);
   for (int cell = 0; cell < l.sizes.count; cell++) {
-    int size = aligned(p, l.sizes.items[cell]), padding = sp_slot_op(p, PLAN_MIN, size, sp_slot_of(p, PADDING));
+    int size = aligned(p, l.sizes.items[cell]),
+        padding = sp_slot_op(p, PLAN_MIN, size, sp_slot_of(p, PADDING));
     offsets[cell] = total;
     total = sp_slot_op(p, PLAN_ADD, total, sp_slot_op(p, PLAN_ADD, size, padding));
   }
-  for (int i = 0; i < p->allocations.count; i++) p->allocations.items[i]->offset = offsets[p->allocations.items[i]->offset];
+  for (int i = 0; i < p->allocations.count; i++)
+    p->allocations.items[i]->offset = offsets[p->allocations.items[i]->offset];
   for (int i = 0; i < p->pending.count; i++) {
     sp_plan_pointer *pointer = &p->pointers.items[p->pending.items[i].pointer];
-    pointer->offset = sp_slot_op(p, PLAN_ADD, p->pending.items[i].allocation->offset, pointer->offset);
+    pointer->offset =
+        sp_slot_op(p, PLAN_ADD, p->pending.items[i].allocation->offset, pointer->offset);
   }
   p->allocations.count = p->pending.count = 0;
-  sp_plan_check(p, sp_slot_op(p, PLAN_LESS, total, sp_slot_of(p, INT64_MAX / 2)), NULL, "the workspace's size overflows 64 bits", (sp_ints){0});
+  sp_plan_check(p, sp_slot_op(p, PLAN_LESS, total, sp_slot_of(p, INT64_MAX / 2)), NULL,
+                "the workspace's size overflows 64 bits", (sp_ints){0});
   return total;
 }

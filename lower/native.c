@@ -26,7 +26,9 @@ struct sp_native {
   _Atomic(block *) spare_workspace;  // From the last run, so that the next allocates nothing.
 };
 
-static void look_for_compiler(sp_arena *arena, void *found) { *(bool *)found = sp_find_compiler(arena) != NULL; }
+static void look_for_compiler(sp_arena *arena, void *found) {
+  *(bool *)found = sp_find_compiler(arena) != NULL;
+}
 
 bool sp_has_compiler(sp_context *context) {
   bool found;
@@ -44,8 +46,11 @@ static sp_kernel_function **load_functions(struct sp_native *native, const sp_pl
       sp_write_kernels(&source, p, "");
       sp_load_source(p->arena, source.bytes, &native->library);
     }
-    functions[i] = function->source ? (sp_kernel_function *)dlsym(native->library.handle, function->name) : function->core;
-    if (!functions[i]) sp_fail(p->f->context, SP_ERROR_COMPILER, "the compiled library lacks %s", function->name);
+    functions[i] = function->source
+                       ? (sp_kernel_function *)dlsym(native->library.handle, function->name)
+                       : function->core;
+    if (!functions[i])
+      sp_fail(p->f->context, SP_ERROR_COMPILER, "the compiled library lacks %s", function->name);
   }
   return functions;
 }
@@ -57,10 +62,21 @@ static void build(sp_arena *scratch, void *data) {
   struct sp_native *native = program->native;
   sp_planner p;
   sp_plan_function_into(&p, scratch, program->function);
-  for (int i = 0; i < p.messages.count; i++) p.messages.items[i].text = sp_arena_string(&native->arena, p.messages.items[i].text);
-  native->plan = (sp_plan){KEEP(native, p.instructions), KEEP(native, p.slots), KEEP(native, p.lists), KEEP(native, p.pointers), KEEP(native, p.steps),
-                           KEEP(native, p.messages), KEEP(native, p.results), load_functions(native, &p), p.instructions.count, p.slots.count,
-                           p.results.count, p.lowering.stage_count, p.most_arguments};
+  for (int i = 0; i < p.messages.count; i++)
+    p.messages.items[i].text = sp_arena_string(&native->arena, p.messages.items[i].text);
+  native->plan = (sp_plan){KEEP(native, p.instructions),
+                           KEEP(native, p.slots),
+                           KEEP(native, p.lists),
+                           KEEP(native, p.pointers),
+                           KEEP(native, p.steps),
+                           KEEP(native, p.messages),
+                           KEEP(native, p.results),
+                           load_functions(native, &p),
+                           p.instructions.count,
+                           p.slots.count,
+                           p.results.count,
+                           p.lowering.stage_count,
+                           p.most_arguments};
   native->opaque_calls = KEEP(native, p.opaque_calls);
   native->constants = SP_NEW(&native->arena, const char *, p.constants.count);
   for (int i = 0; i < p.constants.count; i++) {
@@ -76,7 +92,10 @@ void sp_build_native(sp_program *program) {
   program->function = NULL;  // The pass frees it, even if it fails.
   program->function = sp_widen_narrow_ops(f);
   struct sp_native *native = program->native = sp_allocate(context, sizeof *native);
-  *native = (struct sp_native){{context}, .library = {.file = -1}, .workers = program->options.threads ? program->options.threads : sp_core_count()};
+  *native = (struct sp_native){
+      {context},
+      .library = {.file = -1},
+      .workers = program->options.threads ? program->options.threads : sp_core_count()};
   if (!program->options.parallel_for) native->pool = sp_new_pool(context, native->workers);
   sp_with_arena(context, build, program);
 }
@@ -106,8 +125,12 @@ static void *take_block(native_run *r, size_t size) {
   return taken + 1;
 }
 
-static const i64 *input_shape(sp_plan_run *run, int input) { return ((native_run *)run)->run->inputs[input].shape; }
-static const void *input_data(sp_plan_run *run, int input) { return ((native_run *)run)->run->inputs[input].data; }
+static const i64 *input_shape(sp_plan_run *run, int input) {
+  return ((native_run *)run)->run->inputs[input].shape;
+}
+static const void *input_data(sp_plan_run *run, int input) {
+  return ((native_run *)run)->run->inputs[input].data;
+}
 
 static int find_result(sp_plan_run *plan, int index, const i64 *shape, char **data) {
   sp_run *run = ((native_run *)plan)->run;
@@ -116,7 +139,8 @@ static int find_result(sp_plan_run *plan, int index, const i64 *shape, char **da
   wanted.dtype = value->dtype;
   wanted.rank = value->rank;
   wanted.data = NULL;
-  for (int axis = 0; axis < SP_MAX_RANK; axis++) wanted.shape[axis] = axis < value->rank ? shape[axis] : 0;
+  for (int axis = 0; axis < SP_MAX_RANK; axis++)
+    wanted.shape[axis] = axis < value->rank ? shape[axis] : 0;
   if (plan->wants_shapes) run->results[index] = wanted;
   if (!plan->wants_shapes) *data = sp_result_buffer(run, index, &wanted);
   return 1;
@@ -131,7 +155,10 @@ static int find_workspace(sp_plan_run *plan, int stage, i64 bytes, char **data) 
   } else if (stage > 0) {
     *data = take_block(r, size);
   } else if (options->workspace) {
-    if (options->workspace_size < size) sp_fail(r->run->context, SP_ERROR_INVALID, "the workspace has %zu bytes, but these shapes need %zu", options->workspace_size, size);
+    if (options->workspace_size < size)
+      sp_fail(r->run->context, SP_ERROR_INVALID,
+              "the workspace has %zu bytes, but these shapes need %zu", options->workspace_size,
+              size);
     *data = options->workspace;
   } else {
     block *spare = atomic_exchange(&r->native->spare_workspace, NULL);
@@ -162,7 +189,9 @@ static void run_opaque(sp_plan_run *plan, int op, char *const *pointers, const i
   int operands = node->operands.count, count = operands + node->results.count;
   sp_tensor *tensors = take_block(r, (size_t)count * sizeof *tensors);
   for (int i = 0; i < count; i++, sizes += 1 + *sizes) {
-    tensors[i] = (sp_tensor){(i < operands ? node->operands.items[i] : node->results.items[i - operands])->dtype, (int)*sizes, .data = pointers[i]};
+    tensors[i] = (sp_tensor){
+        (i < operands ? node->operands.items[i] : node->results.items[i - operands])->dtype,
+        (int)*sizes, .data = pointers[i]};
     memcpy(tensors[i].shape, sizes + 1, (size_t)*sizes * sizeof *sizes);
   }
   if (node->op->host.run(node->op->host.user, node, tensors, tensors + operands) != SP_OK) {
@@ -178,9 +207,12 @@ static bool execute(native_run *r) {
   if (SP_FAILED(context, &guard)) return false;
   i64 slots[ON_STACK];
   char *bases[ON_STACK / 8];
-  int slot_count = plan->slot_count + plan->most_arguments, base_count = plan->result_count + plan->stage_count + plan->most_arguments;
-  r->plan.slots = slot_count <= SP_COUNT(slots) ? slots : take_block(r, (size_t)slot_count * sizeof *slots);
-  r->plan.bases = base_count <= SP_COUNT(bases) ? bases : take_block(r, (size_t)base_count * sizeof *bases);
+  int slot_count = plan->slot_count + plan->most_arguments,
+      base_count = plan->result_count + plan->stage_count + plan->most_arguments;
+  r->plan.slots =
+      slot_count <= SP_COUNT(slots) ? slots : take_block(r, (size_t)slot_count * sizeof *slots);
+  r->plan.bases =
+      base_count <= SP_COUNT(bases) ? bases : take_block(r, (size_t)base_count * sizeof *bases);
   int message = sp_execute(&r->plan);
   if (message >= 0) {
     char text[sizeof context->raised.message];
@@ -194,8 +226,11 @@ static bool execute(native_run *r) {
 
 void sp_run_native(sp_run *run) {
   struct sp_native *native = run->program->native;
-  native_run r = {{&native->plan, NULL, NULL, native->constants, native->workers, run->workspace_size != NULL, input_shape, input_data, find_result,
-                   find_workspace, run_shares, run_opaque}, run, native};
+  native_run r = {
+      {&native->plan, NULL, NULL, native->constants, native->workers, run->workspace_size != NULL,
+       input_shape, input_data, find_result, find_workspace, run_shares, run_opaque},
+      run,
+      native};
   bool done = execute(&r);
   if (r.workspace) sp_release(run->context, atomic_exchange(&native->spare_workspace, r.workspace));
   for (block *next; r.others; r.others = next) {

@@ -37,7 +37,8 @@ static void build(sp_program *program, const sp_function *function) {
   }
   program->function = sp_decompose_to_run(function);
   sp_require_runnable(program->function);
-  if (backend == SP_BACKEND_NATIVE || (backend == SP_BACKEND_AUTO && sp_has_compiler(program->context))) {
+  if (backend == SP_BACKEND_NATIVE ||
+      (backend == SP_BACKEND_AUTO && sp_has_compiler(program->context))) {
     sp_build_native(program);
   } else {
     move_to_own_context(program);

@@ -27,13 +27,17 @@ int sp_slot_of(sp_planner *p, int64_t constant) {
   return slot >= 0 ? slot : remember(p, &constant, sizeof constant, add_slot(p, constant, true));
 }
 
-static bool is(const sp_planner *p, int slot, int64_t value) { return p->is_constant.items[slot] && p->slots.items[slot] == value; }
+static bool is(const sp_planner *p, int slot, int64_t value) {
+  return p->is_constant.items[slot] && p->slots.items[slot] == value;
+}
 
 int sp_slot_op(sp_planner *p, sp_plan_op op, int a, int b) {
   int64_t estimate = sp_plan_compute(op, p->estimates.items[a], p->estimates.items[b]);
   if (p->is_constant.items[a] && p->is_constant.items[b]) return sp_slot_of(p, estimate);
   if ((op == PLAN_ADD && is(p, a, 0)) || (op == PLAN_MUL && (is(p, a, 1) || is(p, b, 0)))) return b;
-  if ((op == PLAN_ADD && is(p, b, 0)) || (op == PLAN_MUL && is(p, a, 0)) || ((op == PLAN_MUL || op == PLAN_FLOOR_DIV) && is(p, b, 1))) return a;
+  if ((op == PLAN_ADD && is(p, b, 0)) || (op == PLAN_MUL && is(p, a, 0)) ||
+      ((op == PLAN_MUL || op == PLAN_FLOOR_DIV) && is(p, b, 1)))
+    return a;
   if ((op == PLAN_MAX || op == PLAN_MIN) && a == b) return a;
   int key[] = {op, a, b}, slot = find(p, key, sizeof key);
   if (slot >= 0) return slot;
@@ -42,13 +46,20 @@ int sp_slot_op(sp_planner *p, sp_plan_op op, int a, int b) {
   return slot;
 }
 
-void sp_set_symbol_slot(sp_planner *p, sp_dim symbol, int slot) { remember(p, &symbol->id, sizeof symbol->id, slot); }
+void sp_set_symbol_slot(sp_planner *p, sp_dim symbol, int slot) {
+  remember(p, &symbol->id, sizeof symbol->id, slot);
+}
 
-static int negation(sp_planner *p, int truth) { return sp_slot_op(p, PLAN_EQUAL, truth, sp_slot_of(p, 0)); }
+static int negation(sp_planner *p, int truth) {
+  return sp_slot_op(p, PLAN_EQUAL, truth, sp_slot_of(p, 0));
+}
 
 static int combine(sp_planner *p, sp_dim_kind kind, int a, int b) {
-  static const sp_plan_op ops[] = {[SP_DIM_MUL] = PLAN_MUL, [SP_DIM_FLOOR_DIV] = PLAN_FLOOR_DIV, [SP_DIM_MOD] = PLAN_MOD, [SP_DIM_MIN] = PLAN_MIN,
-      [SP_DIM_MAX] = PLAN_MAX, [SP_DIM_BROADCAST] = PLAN_BROADCAST, [SP_DIM_EQUAL] = PLAN_EQUAL, [SP_DIM_LESS] = PLAN_LESS, [SP_DIM_AND] = PLAN_AND, [SP_DIM_OR] = PLAN_OR};
+  static const sp_plan_op ops[] = {[SP_DIM_MUL] = PLAN_MUL,     [SP_DIM_FLOOR_DIV] = PLAN_FLOOR_DIV,
+                                   [SP_DIM_MOD] = PLAN_MOD,     [SP_DIM_MIN] = PLAN_MIN,
+                                   [SP_DIM_MAX] = PLAN_MAX,     [SP_DIM_BROADCAST] = PLAN_BROADCAST,
+                                   [SP_DIM_EQUAL] = PLAN_EQUAL, [SP_DIM_LESS] = PLAN_LESS,
+                                   [SP_DIM_AND] = PLAN_AND,     [SP_DIM_OR] = PLAN_OR};
   switch (kind) {
     case SP_DIM_NOT_EQUAL: return negation(p, sp_slot_op(p, PLAN_EQUAL, a, b));
     case SP_DIM_GREATER_EQUAL: return negation(p, sp_slot_op(p, PLAN_LESS, a, b));
@@ -59,16 +70,23 @@ static int combine(sp_planner *p, sp_dim_kind kind, int a, int b) {
 }
 
 static int compute_dim(sp_planner *p, sp_dim dim) {
-  if (dim->symbol) sp_fail(p->f->context, SP_ERROR_INVALID, "the symbol '%s' is used before it is bound", dim->symbol->name);
-  int result = dim->kind == SP_DIM_ADD ? sp_slot_of(p, dim->constant) : sp_slot_for_dim(p, sp_operand(dim, 0));
+  if (dim->symbol)
+    sp_fail(p->f->context, SP_ERROR_INVALID, "the symbol '%s' is used before it is bound",
+            dim->symbol->name);
+  int result = dim->kind == SP_DIM_ADD ? sp_slot_of(p, dim->constant)
+                                       : sp_slot_for_dim(p, sp_operand(dim, 0));
   if (dim->kind == SP_DIM_SELECT) {
-    int taken = sp_slot_op(p, PLAN_IF, result, sp_slot_for_dim(p, sp_operand(dim, 1))), otherwise = sp_slot_for_dim(p, sp_operand(dim, 2));
+    int taken = sp_slot_op(p, PLAN_IF, result, sp_slot_for_dim(p, sp_operand(dim, 1))),
+        otherwise = sp_slot_for_dim(p, sp_operand(dim, 2));
     return sp_slot_op(p, PLAN_FIRST, taken, sp_slot_op(p, PLAN_IF, negation(p, result), otherwise));
   }
   for (int i = dim->kind != SP_DIM_ADD; i < dim->count; i++) {
     int operand = sp_slot_for_dim(p, sp_operand(dim, i));
-    result = dim->kind != SP_DIM_ADD ? combine(p, dim->kind, result, operand)
-                                     : sp_slot_op(p, PLAN_ADD, result, sp_slot_op(p, PLAN_MUL, operand, sp_slot_of(p, dim->terms[i].coefficient)));
+    result = dim->kind != SP_DIM_ADD
+                 ? combine(p, dim->kind, result, operand)
+                 : sp_slot_op(
+                       p, PLAN_ADD, result,
+                       sp_slot_op(p, PLAN_MUL, operand, sp_slot_of(p, dim->terms[i].coefficient)));
   }
   return result;
 }
@@ -81,12 +99,14 @@ int sp_slot_for_dim(sp_planner *p, sp_dim dim) {
 
 int sp_slot_product(sp_planner *p, const sp_dim *dims, int count) {
   int product = sp_slot_of(p, 1);
-  for (int i = 0; i < count; i++) product = sp_slot_op(p, PLAN_MUL, product, sp_slot_for_dim(p, dims[i]));
+  for (int i = 0; i < count; i++)
+    product = sp_slot_op(p, PLAN_MUL, product, sp_slot_for_dim(p, dims[i]));
   return product;
 }
 
 int sp_slot_ceiling(sp_planner *p, int a, int b) {
-  return sp_slot_op(p, PLAN_FLOOR_DIV, sp_slot_op(p, PLAN_ADD, a, sp_slot_op(p, PLAN_ADD, b, sp_slot_of(p, -1))), b);
+  return sp_slot_op(p, PLAN_FLOOR_DIV,
+                    sp_slot_op(p, PLAN_ADD, a, sp_slot_op(p, PLAN_ADD, b, sp_slot_of(p, -1))), b);
 }
 
 const char *sp_plain_message(sp_arena *arena, const char *text) {
@@ -97,15 +117,20 @@ const char *sp_plain_message(sp_arena *arena, const char *text) {
   return plain;
 }
 
-void sp_plan_check(sp_planner *p, int condition, const sp_origin *at, const char *text, sp_ints values) {
+void sp_plan_check(sp_planner *p, int condition, const sp_origin *at, const char *text,
+                   sp_ints values) {
   if (is(p, condition, 1) || sp_map_get(&p->known_checks, &condition, sizeof condition)) return;
   sp_map_set(p->arena, &p->known_checks, &condition, sizeof condition, p);
-  SP_PUSH(p->arena, &p->instructions, (sp_instruction){PLAN_CHECK, 0, condition, p->messages.count});
-  SP_PUSH(p->arena, &p->messages, (sp_plan_message){text, at ? at->text_line : 0, at ? at->text_column : 0, p->lists.count});
+  SP_PUSH(p->arena, &p->instructions,
+          (sp_instruction){PLAN_CHECK, 0, condition, p->messages.count});
+  SP_PUSH(
+      p->arena, &p->messages,
+      (sp_plan_message){text, at ? at->text_line : 0, at ? at->text_column : 0, p->lists.count});
   for (int i = 0; i < values.count; i++) SP_PUSH(p->arena, &p->lists, values.items[i]);
 }
 
-void sp_plan_dim_check(sp_planner *p, int condition, const sp_origin *at, const char *message, int first_value, sp_dim shown) {
+void sp_plan_dim_check(sp_planner *p, int condition, const sp_origin *at, const char *message,
+                       int first_value, sp_dim shown) {
   if (is(p, condition, 1)) return;
   sp_text text = {p->arena};
   sp_ints values = {0};
@@ -122,7 +147,10 @@ void sp_plan_dim_check(sp_planner *p, int condition, const sp_origin *at, const 
 // An empty dim counts as 1, so that no stride overflows either.
 void sp_plan_size_limit(sp_planner *p, const sp_dim *dims, int count, size_t element_size) {
   int elements = sp_slot_of(p, 1);
-  for (int i = 0; i < count; i++) elements = sp_slot_op(p, PLAN_MUL, elements, sp_slot_op(p, PLAN_MAX, sp_slot_for_dim(p, dims[i]), sp_slot_of(p, 1)));
-  int fits = sp_slot_op(p, PLAN_LESS, elements, sp_slot_of(p, SP_MAX_TENSOR_BYTES / (int64_t)element_size + 1));
+  for (int i = 0; i < count; i++)
+    elements = sp_slot_op(p, PLAN_MUL, elements,
+                          sp_slot_op(p, PLAN_MAX, sp_slot_for_dim(p, dims[i]), sp_slot_of(p, 1)));
+  int fits = sp_slot_op(p, PLAN_LESS, elements,
+                        sp_slot_of(p, SP_MAX_TENSOR_BYTES / (int64_t)element_size + 1));
   sp_plan_check(p, fits, NULL, "a tensor is past the limit of 2^46 bytes", (sp_ints){0});
 }

@@ -1,14 +1,19 @@
 // Adding a step, with its pointers and sizes, to a plan.
 #include "lower/lower.h"
 
-_Static_assert((int)SP_IN_INPUT == PLAN_IN_INPUT && (int)SP_IN_RESULT == PLAN_IN_RESULT && (int)SP_IN_CONSTANT == PLAN_IN_CONSTANT, "places agree");
+_Static_assert((int)SP_IN_INPUT == PLAN_IN_INPUT && (int)SP_IN_RESULT == PLAN_IN_RESULT &&
+                   (int)SP_IN_CONSTANT == PLAN_IN_CONSTANT,
+               "places agree");
 
-sp_step_builder sp_begin_step(sp_planner *p) { return (sp_step_builder){p, {.first_pointer = p->pointers.count, .answer = -1}}; }
+sp_step_builder sp_begin_step(sp_planner *p) {
+  return (sp_step_builder){p, {.first_pointer = p->pointers.count, .answer = -1}};
+}
 
 void sp_add_size(sp_step_builder *s, int slot) { SP_PUSH(s->p->arena, &s->sizes, slot); }
 
 sp_allocation *sp_new_allocation(sp_planner *p, int bytes) {
-  sp_allocation *allocation = SP_COPY(p->arena, &((sp_allocation){bytes, p->stage, p->steps.count, p->steps.count, -1}), 1);
+  sp_allocation *allocation =
+      SP_COPY(p->arena, &((sp_allocation){bytes, p->stage, p->steps.count, p->steps.count, -1}), 1);
   SP_PUSH(p->arena, &p->allocations, allocation);
   return allocation;
 }
@@ -28,15 +33,20 @@ int sp_add_pointer(sp_step_builder *s, sp_buffer *buffer, sp_dim offset) {
   sp_planner *p = s->p;
   sp_shape shape = sp_shape_of(buffer->value);
   size_t size = sp_dtypes[buffer->value->dtype].size;
-  int element = sp_slot_of(p, (int64_t)size), start = sp_slot_op(p, PLAN_MUL, sp_slot_for_dim(p, offset), element);
+  int element = sp_slot_of(p, (int64_t)size),
+      start = sp_slot_op(p, PLAN_MUL, sp_slot_for_dim(p, offset), element);
   if (buffer->place == SP_IN_CONSTANT && !buffer->index) {  // Its number is kept plus one.
     SP_PUSH(p->arena, &p->constants, buffer->value);
     buffer->index = p->constants.count;
   }
-  if (buffer->place != SP_IN_WORKSPACE) return add_pointer(s, (sp_plan_pointer){buffer->place, buffer->index - (buffer->place == SP_IN_CONSTANT), start});
+  if (buffer->place != SP_IN_WORKSPACE)
+    return add_pointer(
+        s,
+        (sp_plan_pointer){buffer->place, buffer->index - (buffer->place == SP_IN_CONSTANT), start});
   if (!buffer->allocation) {
     sp_plan_size_limit(p, shape.dims, shape.rank, size);
-    buffer->allocation = sp_new_allocation(p, sp_slot_op(p, PLAN_MUL, sp_slot_product(p, shape.dims, shape.rank), element));
+    buffer->allocation = sp_new_allocation(
+        p, sp_slot_op(p, PLAN_MUL, sp_slot_product(p, shape.dims, shape.rank), element));
     // A stage is laid out before the next is looked at, so what a later one reads must stay.
     if (buffer->last_stage > p->stage) buffer->allocation->last_step = INT32_MAX;
   }
@@ -63,6 +73,7 @@ void sp_end_step(sp_step_builder *s, int function, int tasks, int work, int scra
   s->step.first_size = p->lists.count;
   s->step.size_count = s->sizes.count;
   for (int i = 0; i < s->sizes.count; i++) SP_PUSH(p->arena, &p->lists, s->sizes.items[i]);
-  p->most_arguments = (int)sp_greatest(p->most_arguments, sp_greatest(s->step.pointer_count, s->sizes.count + 2));
+  p->most_arguments =
+      (int)sp_greatest(p->most_arguments, sp_greatest(s->step.pointer_count, s->sizes.count + 2));
   SP_PUSH(p->arena, &p->steps, s->step);
 }

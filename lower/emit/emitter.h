@@ -1,9 +1,11 @@
-// Printing one loop nest as C. The text holds no name from the program, and equal nests print alike.
+// Printing one loop nest as C. The text holds no name from the program, and equal nests print
+// alike.
 #pragma once
 
 #include "lower/lower.h"
 
-// How the work is cut into tasks, as slots. It follows from the sizes alone, never from the threads.
+// How the work is cut into tasks, as slots. It follows from the sizes alone, never from the
+// threads.
 typedef struct {
   int groups, rows, block_rows, blocks;
   int lines, length;  // A row is `lines` runs of the last loop.
@@ -18,7 +20,7 @@ typedef struct {
   sp_text head, body;
   sp_table pointers;
   int indent;
-  
+
 } sp_emitter;
 
 // statement.c

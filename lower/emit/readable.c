@@ -18,7 +18,11 @@ typedef struct {
 static void write_buffer(listing *l, const sp_buffer *buffer) {
   const char *name = l->printer.names[buffer->value->id];
   if (buffer->place == SP_IN_RESULT) sp_writef(l->text, "result%d", buffer->index);
-  if (buffer->place != SP_IN_RESULT) sp_writef(l->text, "%%%s", !name ? "constant" : sp_is_word(name) || !name[strspn(name, "0123456789")] ? name : "...");
+  if (buffer->place != SP_IN_RESULT)
+    sp_writef(l->text, "%%%s",
+              !name                                                   ? "constant"
+              : sp_is_word(name) || !name[strspn(name, "0123456789")] ? name
+                                                                      : "...");
 }
 
 static void write_factor(listing *l, sp_dim dim) {
@@ -32,14 +36,19 @@ static void write_access(listing *l, const sp_access *access) {
   sp_write(l->text, access->buffer ? "[" : "");
   for (int loop = 0; loop < l->nest->rank; loop++) {
     if (!access->strides[loop]) continue;
-    sp_writef(l->text, "%si%d%s", terms++ ? " + " : "", loop, sp_dim_is(access->strides[loop], 1) ? "" : " * ");
+    sp_writef(l->text, "%si%d%s", terms++ ? " + " : "", loop,
+              sp_dim_is(access->strides[loop], 1) ? "" : " * ");
     if (!sp_dim_is(access->strides[loop], 1)) write_factor(l, access->strides[loop]);
   }
-  if (access->offset || !terms) sp_writef(l->text, "%s%s", terms ? " + " : "", access->offset ? sp_dim_string(l->text->arena, access->offset) : "0");
+  if (access->offset || !terms)
+    sp_writef(l->text, "%s%s", terms ? " + " : "",
+              access->offset ? sp_dim_string(l->text->arena, access->offset) : "0");
   sp_write(l->text, access->buffer ? "]" : "");
 }
 
-static bool is_written_in_place(const sp_step *step) { return step->sink || step->formula->kind == SP_FORMULA_NUMBER; }
+static bool is_written_in_place(const sp_step *step) {
+  return step->sink || step->formula->kind == SP_FORMULA_NUMBER;
+}
 
 static void write_operand(listing *l, const sp_step *step) {
   if (step->formula && step->formula->kind == SP_FORMULA_NUMBER) {
@@ -53,7 +62,8 @@ static void write_formula(listing *l, const sp_step *step) {
   const sp_formula *formula = step->formula;
   if (step->access) write_access(l, step->access);
   if (formula->kind == SP_FORMULA_SIZE) sp_write_dim(l->text, formula->size);
-  if (formula->kind == SP_FORMULA_GATHER) sp_writef(l->text, " at index v%d", step->operands[0]->id);
+  if (formula->kind == SP_FORMULA_GATHER)
+    sp_writef(l->text, " at index v%d", step->operands[0]->id);
   if (formula->kind != SP_FORMULA_OP) return;
   sp_writef(l->text, "%s(", formula->op);
   for (int i = 0; i < 3 && step->operands[i]; i++) {
@@ -80,14 +90,17 @@ static void write_sink(listing *l, const sp_sink *sink, bool stores_result, int 
   } else {
     write_access(l, sink->access);
   }
-  sp_write(l->text, stores_result || sink->job->kind == SP_JOB_STORE ? " = " : sp_is_maximum(sink) ? " max= " : " += ");
+  sp_write(l->text, stores_result || sink->job->kind == SP_JOB_STORE ? " = "
+                    : sp_is_maximum(sink)                            ? " max= "
+                                                                     : " += ");
   write_operand(l, stores_result ? sink->result : sink->value);
   sp_write(l->text, "\n");
 }
 
 static int write_loops(listing *l, int first, int end, int indent) {
   for (int loop = first; loop < end; loop++, indent += 2) {
-    sp_writef(l->text, "%*sfor i%d < %s:\n", indent, "", loop, sp_dim_string(l->text->arena, l->nest->extents[loop]));
+    sp_writef(l->text, "%*sfor i%d < %s:\n", indent, "", loop,
+              sp_dim_string(l->text->arena, l->nest->extents[loop]));
   }
   return indent;
 }
@@ -104,7 +117,8 @@ static void write_nest(listing *l, const sp_nest *nest) {
     for (int i = 0; i < nest->sinks.count; i++) {
       const sp_sink *sink = nest->sinks.items[i];
       if (sink->pass == pass) write_sink(l, sink, false, indent);
-      if (is_last && sink->job->kind == SP_JOB_ROW && sink->access) write_sink(l, sink, true, indent);
+      if (is_last && sink->job->kind == SP_JOB_ROW && sink->access)
+        write_sink(l, sink, true, indent);
     }
   }
 }
@@ -129,7 +143,8 @@ static void list(sp_arena *arena, void *data) {
     const sp_group *group = l->lowering.groups.items[i];
     if (group->nest && !group->nest->sinks.count) continue;
     if (i) sp_write(l->text, "\n");
-    if (i && group->stage != l->lowering.groups.items[i - 1]->stage) sp_writef(l->text, "# stage %d\n", group->stage);
+    if (i && group->stage != l->lowering.groups.items[i - 1]->stage)
+      sp_writef(l->text, "# stage %d\n", group->stage);
     if (group->nest) sp_writef(l->text, "kernel %d:\n", kernels++);
     if (group->nest) write_nest(l, group->nest);
     if (!group->nest) write_core(l, group->jobs.items[0]);

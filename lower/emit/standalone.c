@@ -22,7 +22,8 @@ static void write_template(sp_text *text, const char *source, const char *prefix
   sp_write(text, source);
 }
 
-// Anything that could end a string or a comment, splice a line or form a trigraph becomes an escape.
+// Anything that could end a string or a comment, splice a line or form a trigraph becomes an
+// escape.
 static void write_escaped(sp_text *text, const char *string) {
   for (const unsigned char *at = (const unsigned char *)string; *at; at++) {
     sp_writef(text, *at < ' ' || *at > '~' || strchr("\"\\?", *at) ? "\\%03o" : "%c", *at);
@@ -34,7 +35,8 @@ static void list_values(sp_text *text, const char *kind, const sp_values *values
     sp_value value = values->items[i];
     sp_type type = sp_type_of(value);
     sp_writef(text, "// %s[%d]: ", kind, i);
-    write_escaped(text, sp_format(text->arena, "%s %s", sp_type_string(text->arena, &type), value->name ? value->name : ""));
+    write_escaped(text, sp_format(text->arena, "%s %s", sp_type_string(text->arena, &type),
+                                  value->name ? value->name : ""));
     sp_write(text, "\n");
   }
 }
@@ -44,23 +46,29 @@ static sp_text make_header(sp_arena *arena, const job *j) {
   write_template(&text, sp_source_entry_h_in, j->prefix);
   list_values(&text, "inputs", &j->source->parameters);
   list_values(&text, "results", &j->source->results);
-  sp_writef(&text, "enum { %s_input_count = %d, %s_result_count = %d };\n\n#endif\n", j->prefix, j->f->parameters.count, j->prefix, j->f->results.count);
+  sp_writef(&text, "enum { %s_input_count = %d, %s_result_count = %d };\n\n#endif\n", j->prefix,
+            j->f->parameters.count, j->prefix, j->f->results.count);
   return text;
 }
 
-// A table of records whose fields are all i32. A record of zeros ends it, since C has no empty array.
-static void write_records(sp_text *text, const char *declaration, const void *records, int count, size_t size) {
+// A table of records whose fields are all i32. A record of zeros ends it, since C has no empty
+// array.
+static void write_records(sp_text *text, const char *declaration, const void *records, int count,
+                          size_t size) {
   int fields = (int)(size / sizeof(i32));
   sp_writef(text, "static const %s[] = {", declaration);
   for (int i = 0; i <= count; i++) {
     sp_write(text, fields > 1 ? "\n  {" : i % 16 ? " " : "\n  ");
-    for (int k = 0; k < fields; k++) sp_writef(text, "%s%d", k ? ", " : "", i < count ? ((const i32 *)records)[i * fields + k] : 0);
+    for (int k = 0; k < fields; k++)
+      sp_writef(text, "%s%d", k ? ", " : "",
+                i < count ? ((const i32 *)records)[i * fields + k] : 0);
     sp_write(text, fields > 1 ? "}," : ",");
   }
   sp_write(text, "\n};\n");
 }
 
-#define WRITE_RECORDS(text, declaration, array) write_records(text, declaration, (array).items, (array).count, sizeof *(array).items)
+#define WRITE_RECORDS(text, declaration, array) \
+  write_records(text, declaration, (array).items, (array).count, sizeof *(array).items)
 
 static void write_constants(sp_text *text, job *j) {
   static const char padding[PLAN_ALIGNMENT] = {0};
@@ -78,12 +86,19 @@ static void write_constants(sp_text *text, job *j) {
       sp_write(&data, "0, ");
       continue;
     }
-    sp_writef(text, "static const union {\n  unsigned char bytes[%zu];\n  i64 aligned;\n} constant_%d = {{", size + 1, i);
-    for (size_t k = 0; k < size; k++) sp_writef(text, "%d,%s", ((const unsigned char *)constant.data)[k], k % 32 == 31 ? "\n" : "");
+    sp_writef(
+        text,
+        "static const union {\n  unsigned char bytes[%zu];\n  i64 aligned;\n} constant_%d = {{",
+        size + 1, i);
+    for (size_t k = 0; k < size; k++)
+      sp_writef(text, "%d,%s", ((const unsigned char *)constant.data)[k], k % 32 == 31 ? "\n" : "");
     sp_write(text, "0}};\n");
     sp_writef(&data, "(const char *)&constant_%d, ", i);
   }
-  sp_writef(text, "static const char *const constant_data[] = {%s0};\nstatic const i64 weight_offsets[] = {%s0};\n", sp_text_string(&data), sp_text_string(&offsets));
+  sp_writef(text,
+            "static const char *const constant_data[] = {%s0};\nstatic const i64 weight_offsets[] "
+            "= {%s0};\n",
+            sp_text_string(&data), sp_text_string(&offsets));
 }
 
 static void write_plan(sp_text *text, const sp_planner *p) {
@@ -94,7 +109,8 @@ static void write_plan(sp_text *text, const sp_planner *p) {
   WRITE_RECORDS(text, "sp_plan_result plan_results", p->results);
   sp_write(text, "static const i64 plan_slots[] = {");
   for (int i = 0; i < p->slots.count; i++) {
-    sp_writef(text, p->slots.items[i] == PLAN_NO_VALUE ? "%sPLAN_NO_VALUE," : "%s%lld,", i % 16 ? " " : "\n  ", (long long)p->slots.items[i]);
+    sp_writef(text, p->slots.items[i] == PLAN_NO_VALUE ? "%sPLAN_NO_VALUE," : "%s%lld,",
+              i % 16 ? " " : "\n  ", (long long)p->slots.items[i]);
   }
   sp_write(text, "\n};\nstatic const sp_plan_message plan_messages[] = {\n");
   for (int i = 0; i < p->messages.count; i++) {
@@ -104,24 +120,35 @@ static void write_plan(sp_text *text, const sp_planner *p) {
   }
   sp_write(text, "  {0, 0, 0, 0},\n};\nstatic sp_kernel_function *const plan_functions[] = {");
   for (int i = 0; i < p->functions.count; i++) sp_writef(text, "%s, ", p->functions.items[i].name);
-  sp_writef(text, "0};\nstatic const sp_plan the_plan = {plan_instructions, plan_slots, plan_lists, plan_pointers, plan_steps,\n"
-            "  plan_messages, plan_results, plan_functions, %d, %d, %d, %d, %d};\n", p->instructions.count, p->slots.count, p->results.count,
-            p->lowering.stage_count, p->most_arguments);
-  sp_writef(text, "enum { SLOT_COUNT = %d, BASE_COUNT = %d, CONSTANT_COUNT = %d };\n", p->slots.count + p->most_arguments,
+  sp_writef(text,
+            "0};\nstatic const sp_plan the_plan = {plan_instructions, plan_slots, plan_lists, "
+            "plan_pointers, plan_steps,\n"
+            "  plan_messages, plan_results, plan_functions, %d, %d, %d, %d, %d};\n",
+            p->instructions.count, p->slots.count, p->results.count, p->lowering.stage_count,
+            p->most_arguments);
+  sp_writef(text, "enum { SLOT_COUNT = %d, BASE_COUNT = %d, CONSTANT_COUNT = %d };\n",
+            p->slots.count + p->most_arguments,
             p->results.count + p->lowering.stage_count + p->most_arguments, p->constants.count);
   sp_write(text, "static const int input_ranks[] = {");
-  for (int i = 0; i < p->f->parameters.count; i++) sp_writef(text, "%d, ", p->f->parameters.items[i]->rank);
+  for (int i = 0; i < p->f->parameters.count; i++)
+    sp_writef(text, "%d, ", p->f->parameters.items[i]->rank);
   sp_write(text, "-1};\nstatic const int result_element_sizes[] = {");
-  for (int i = 0; i < p->f->results.count; i++) sp_writef(text, "%zu, ", sp_dtypes[p->f->results.items[i]->dtype].size);
+  for (int i = 0; i < p->f->results.count; i++)
+    sp_writef(text, "%zu, ", sp_dtypes[p->f->results.items[i]->dtype].size);
   sp_write(text, "0};\n\n");
 }
 
 static void write_matmuls(sp_text *text, const sp_planner *p) {
-  static const char *const types[][4] = {{"f32", "float", "vf32", "FMA_F32"}, {"f64", "double", "half_f64", "FMA_F64"}};
+  static const char *const types[][4] = {{"f32", "float", "vf32", "FMA_F32"},
+                                         {"f64", "double", "half_f64", "FMA_F64"}};
   for (int i = 0; i < SP_COUNT(types); i++) {
-    if (!sp_map_get_name(&p->known_functions, sp_format(text->arena, "sp_core_matmul_%s", types[i][0]))) continue;
-    sp_writef(text, "#define NAMED(name) name##_%s\n#define ELEMENT %s\n#define VECTOR %s\n#define FMA %s\n%s", types[i][0], types[i][1], types[i][2],
-              types[i][3], sp_source_matmul_h);
+    if (!sp_map_get_name(&p->known_functions,
+                         sp_format(text->arena, "sp_core_matmul_%s", types[i][0])))
+      continue;
+    sp_writef(
+        text,
+        "#define NAMED(name) name##_%s\n#define ELEMENT %s\n#define VECTOR %s\n#define FMA %s\n%s",
+        types[i][0], types[i][1], types[i][2], types[i][3], sp_source_matmul_h);
   }
 }
 
@@ -129,7 +156,8 @@ static void write_matmuls(sp_text *text, const sp_planner *p) {
 static sp_text make_source(sp_arena *arena, job *j, const sp_text *header) {
   sp_text text = {arena};
   sp_writef(&text, "%s\n#define RUNTIME_API static __attribute__((unused))\n", header->bytes);
-  const char *const files[] = {sp_source_target_h, sp_source_cores_h, sp_source_cores_c, sp_source_plan_h, sp_source_plan_c};
+  const char *const files[] = {sp_source_target_h, sp_source_cores_h, sp_source_cores_c,
+                               sp_source_plan_h, sp_source_plan_c};
   for (int i = 0; i < SP_COUNT(files); i++) sp_write(&text, files[i]);
   write_matmuls(&text, &j->p);
   sp_write_kernels(&text, &j->p, "static ");
@@ -151,15 +179,22 @@ static void save(sp_arena *arena, void *data) {
   job *j = data;
   sp_context *context = arena->context;
   sp_require(context, j->path, "the path");
-  if (!sp_ends_with(j->path, ".c")) sp_fail(context, SP_ERROR_INVALID, "the name of standalone C must end in .c, unlike '%s'", j->path);
+  if (!sp_ends_with(j->path, ".c"))
+    sp_fail(context, SP_ERROR_INVALID, "the name of standalone C must end in .c, unlike '%s'",
+            j->path);
   const char *stem = sp_stem_of(arena, j->path);
   if (!j->prefix) j->prefix = default_prefix(arena, stem);
-  if (!sp_is_word(j->prefix)) sp_fail(context, SP_ERROR_INVALID, "the prefix '%s' is not a C identifier", j->prefix);
+  if (!sp_is_word(j->prefix))
+    sp_fail(context, SP_ERROR_INVALID, "the prefix '%s' is not a C identifier", j->prefix);
   j->f = sp_widen_narrow_ops(sp_decompose_to_run(j->source));
   sp_plan_function_into(&j->p, arena, j->f);
-  if (j->p.opaque_calls.count) sp_fail(context, SP_ERROR_UNSUPPORTED, "standalone C cannot call the opaque op %s", j->p.opaque_calls.items[0]->op->spec.name);
+  if (j->p.opaque_calls.count)
+    sp_fail(context, SP_ERROR_UNSUPPORTED, "standalone C cannot call the opaque op %s",
+            j->p.opaque_calls.items[0]->op->spec.name);
   sp_text header = make_header(arena, j), source = make_source(arena, j, &header);
-  if (j->weights.count) sp_write_file(arena, sp_format(arena, "%s.c.weights", stem), j->weights.items, j->weights.count);
+  if (j->weights.count)
+    sp_write_file(arena, sp_format(arena, "%s.c.weights", stem), j->weights.items,
+                  j->weights.count);
   sp_write_file(arena, sp_format(arena, "%s.h", stem), &(sp_bytes){header.bytes, header.length}, 1);
   sp_write_file(arena, j->path, &(sp_bytes){source.bytes, source.length}, 1);
 }

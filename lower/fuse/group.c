@@ -4,9 +4,18 @@
 
 #include "lower/fuse/ir.h"
 
-enum { MOST_JOBS = 32, MOST_SIZE = 400, SEARCH_BUDGET = 256, SHORT_ROW = 16, LONG_ROW = 1 << 16, RECENT_GROUPS = 4, MOST_CANDIDATES = 8 };
+enum {
+  MOST_JOBS = 32,
+  MOST_SIZE = 400,
+  SEARCH_BUDGET = 256,
+  SHORT_ROW = 16,
+  LONG_ROW = 1 << 16,
+  RECENT_GROUPS = 4,
+  MOST_CANDIDATES = 8
+};
 
-static const int natural_order[SP_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+static const int natural_order[SP_MAX_RANK] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                               8, 9, 10, 11, 12, 13, 14, 15};
 
 // What a job asks of its kernel.
 typedef struct {
@@ -28,7 +37,8 @@ static int append_axes(sp_loop_order *loops, int count, sp_axes axes) {
 static void order_reduction(request *r, sp_axes reduced, sp_dim length) {
   int rank = r->domain.rank;
   sp_axes kept = SP_AXES(0, rank) & ~reduced, inner = 0;
-  bool is_static = sp_is_constant(length), is_short = kept && is_static && length->constant < SHORT_ROW && length->constant % 8 != 0;
+  bool is_static = sp_is_constant(length),
+       is_short = kept && is_static && length->constant < SHORT_ROW && length->constant % 8 != 0;
   if (!kept && !(is_static && length->constant <= LONG_ROW)) {
     r->job->kind = SP_JOB_TOTAL;
     r->loops.rows = 0;
@@ -38,7 +48,8 @@ static void order_reduction(request *r, sp_axes reduced, sp_dim length) {
     append_axes(&r->loops, r->loops.inner, reduced);
   } else {
     r->job->kind = SP_JOB_COLUMN;
-    for (int axis = rank - 1; axis >= 0 && (kept & SP_AXIS(axis) || !inner); axis--) inner |= kept & SP_AXIS(axis);
+    for (int axis = rank - 1; axis >= 0 && (kept & SP_AXIS(axis) || !inner); axis--)
+      inner |= kept & SP_AXIS(axis);
     r->loops.rows = append_axes(&r->loops, 0, kept & ~inner);
     r->loops.inner = append_axes(&r->loops, r->loops.rows, reduced);
     append_axes(&r->loops, r->loops.inner, inner);
@@ -60,8 +71,13 @@ static request make_request(sp_job *job) {
 }
 
 sp_job *sp_forwarding_job(const sp_group *group, const sp_formula *load) {
-  sp_job *writer = load->kind == SP_FORMULA_LOAD && load->region->writers.count == 1 ? load->region->writers.items[0] : NULL;
-  return writer && writer->group == group && writer->kind <= SP_JOB_ROW && writer->address == load->address ? writer : NULL;
+  sp_job *writer = load->kind == SP_FORMULA_LOAD && load->region->writers.count == 1
+                       ? load->region->writers.items[0]
+                       : NULL;
+  return writer && writer->group == group && writer->kind <= SP_JOB_ROW &&
+                 writer->address == load->address
+             ? writer
+             : NULL;
 }
 
 static bool is_in(const sp_groups *groups, const sp_group *group) {
@@ -84,8 +100,10 @@ static void need_writers(sp_lowering *l, request *r, const sp_region *region) {
 static void find_needs(sp_lowering *l, request *r) {
   const sp_job *job = r->job;
   l->visit++;
-  for (int i = 0; i < r->footprint.reads.count; i++) need_writers(l, r, r->footprint.reads.items[i]->region);
-  for (int i = 0; i < r->footprint.checks.count; i++) need(l, r, r->footprint.checks.items[i]->group);
+  for (int i = 0; i < r->footprint.reads.count; i++)
+    need_writers(l, r, r->footprint.reads.items[i]->region);
+  for (int i = 0; i < r->footprint.checks.count; i++)
+    need(l, r, r->footprint.checks.items[i]->group);
   for (int i = 0; job->kind == SP_JOB_CORE && i < job->node->operands.count; i++) {
     if (!sp_core_reads(job->node, i)) continue;
     sp_region *region = sp_plan_of(l, job->node->operands.items[i])->view->region;
@@ -96,27 +114,38 @@ static void find_needs(sp_lowering *l, request *r) {
   if (job->after) need(l, r, job->after->group);
 }
 
-// Whether anything that the job needs must wait for the group. If the search is long, it says yes.
-static bool blocks(const request *r, sp_group *group, int visit, int *budget) {
+static bool search_later(const sp_groups *wanted, const sp_group *group, int visit, int *budget) {
   for (int i = 0; i < group->needed_by.count; i++) {
     sp_group *later = group->needed_by.items[i];
     if (later->mark == visit) continue;
     later->mark = visit;
-    if (--*budget < 0 || is_in(&r->needs, later) || blocks(r, later, visit, budget)) return true;
+    if (--*budget < 0 || is_in(wanted, later) || search_later(wanted, later, visit, budget))
+      return true;
   }
   return false;
 }
 
+// Whether any of `wanted` must wait for the group. If the search is long, it says yes.
+static bool blocks(sp_lowering *l, const sp_group *group, sp_groups wanted) {
+  return search_later(&wanted, group, ++l->visit, &(int){SEARCH_BUDGET});
+}
+
+static bool is_kernel(const sp_group *group) {
+  return group->jobs.count && group->jobs.items[0]->kind != SP_JOB_CORE;
+}
 static bool agree(int a, int b) { return a < 0 || b < 0 || a == b; }
 
 // A job fits a group with its own loops, or with the group's outer loops alone.
 static bool fits(const request *r, const sp_group *group, bool *is_per_row) {
   const sp_loop_order *loops = &group->loops;
   *is_per_row = r->domain.rank != group->domain.rank;
-  if (*is_per_row && (r->domain.rank != loops->inner || (r->job->kind != SP_JOB_STORE && r->job->kind != SP_JOB_TOTAL))) return false;
+  if (*is_per_row && (r->domain.rank != loops->inner ||
+                      (r->job->kind != SP_JOB_STORE && r->job->kind != SP_JOB_TOTAL)))
+    return false;
   for (int i = 0; i < r->domain.rank; i++) {
     if (r->domain.dims[i] != group->domain.dims[*is_per_row ? loops->order[i] : i]) return false;
-    if (r->loops.inner >= 0 && loops->inner >= 0 && r->loops.order[i] != loops->order[i]) return false;
+    if (r->loops.inner >= 0 && loops->inner >= 0 && r->loops.order[i] != loops->order[i])
+      return false;
   }
   return agree(r->loops.rows, loops->rows) && agree(r->loops.inner, loops->inner);
 }
@@ -125,7 +154,8 @@ static bool reads_only_registers(const sp_footprint *footprint, const sp_group *
   for (int i = 0; i < footprint->reads.count; i++) {
     const sp_formula *read = footprint->reads.items[i];
     for (int j = 0; j < read->region->writers.count; j++) {
-      if (read->region->writers.items[j]->group == group && !sp_forwarding_job(group, read)) return false;
+      if (read->region->writers.items[j]->group == group && !sp_forwarding_job(group, read))
+        return false;
     }
   }
   return true;
@@ -134,17 +164,28 @@ static bool reads_only_registers(const sp_footprint *footprint, const sp_group *
 static bool can_join(sp_lowering *l, request *r, sp_group *group) {
   sp_job *job = r->job;
   bool is_per_row, is_needed = is_in(&r->needs, group);
-  if (group->jobs.items[0]->kind == SP_JOB_CORE || group->stage != job->stage || (job->overwrites && is_needed)) return false;
-  if (group->jobs.count == MOST_JOBS || group->size + r->footprint.size > MOST_SIZE || !fits(r, group, &is_per_row)) return false;
+  if (!is_kernel(group) || group->stage != job->stage || (job->overwrites && is_needed))
+    return false;
+  if (group->jobs.count == MOST_JOBS || group->size + r->footprint.size > MOST_SIZE ||
+      !fits(r, group, &is_per_row))
+    return false;
   // A total that could be known beforehand would keep what uses it out of this kernel.
   if (is_per_row && job->kind == SP_JOB_TOTAL && !is_needed) return false;
-  if (blocks(r, group, ++l->visit, &(int){SEARCH_BUDGET})) return false;
+  if (r->needs.count > is_needed && blocks(l, group, r->needs)) return false;
   sp_job trial = *job;
-  sp_footprint footprint = is_per_row ? sp_build_formula(l, &trial, group->loops.order) : r->footprint;
+  sp_footprint footprint =
+      is_per_row ? sp_build_formula(l, &trial, group->loops.order) : r->footprint;
   if (!reads_only_registers(&footprint, group)) return false;
   *job = trial;
   job->is_per_row = is_per_row;
   return true;
+}
+
+// Sharing a small input saves too little to be worth waiting for another kernel's needs.
+static bool is_worth_sharing(const request *r, const sp_formula *read) {
+  int loops = 0;
+  for (int loop = 0; loop < r->domain.rank; loop++) loops += read->address->steps[loop] != NULL;
+  return loops > 0 && loops >= r->domain.rank - (r->domain.rank > 2);
 }
 
 static sp_group *choose_group(sp_lowering *l, request *r) {
@@ -153,13 +194,15 @@ static sp_group *choose_group(sp_lowering *l, request *r) {
   }
   for (int i = 0; i < r->footprint.reads.count; i++) {
     sp_group *const *readers = r->footprint.reads.items[i]->region->readers;
+    if (!is_worth_sharing(r, r->footprint.reads.items[i])) continue;
     for (int j = 0; j < SP_REMEMBERED_READERS && readers[j]; j++) {
       if (can_join(l, r, readers[j])) return readers[j];
     }
   }
   // A shared value costs no memory if it ends up beside its users, which are likely nearby.
   bool is_shared = r->job->computes && sp_plan_of(l, r->job->value)->is_shared;
-  for (int i = l->groups.count - 1; is_shared && i >= 0 && i >= l->groups.count - RECENT_GROUPS; i--) {
+  for (int i = l->groups.count - 1; is_shared && i >= 0 && i >= l->groups.count - RECENT_GROUPS;
+       i--) {
     if (can_join(l, r, l->groups.items[i])) return l->groups.items[i];
   }
   return NULL;
@@ -169,31 +212,64 @@ static void remember_reader(sp_region *region, sp_group *group) {
   for (int i = 0; i < SP_REMEMBERED_READERS; i++) {
     if (region->readers[i] == group) return;
   }
-  memmove(region->readers + 1, region->readers, (SP_REMEMBERED_READERS - 1) * sizeof *region->readers);
+  memmove(region->readers + 1, region->readers,
+          (SP_REMEMBERED_READERS - 1) * sizeof *region->readers);
   region->readers[0] = group;
 }
 
 static void add_writer(sp_lowering *l, const sp_view *to, sp_job *job) {
-  for (sp_region *region = to ? to->region : NULL; region; region = region->parent) SP_PUSH(l->arena, &region->writers, job);
+  for (sp_region *region = to ? to->region : NULL; region; region = region->parent)
+    SP_PUSH(l->arena, &region->writers, job);
+}
+
+static void adopt(sp_lowering *l, sp_group *group, const sp_loop_order *loops, sp_groups needs,
+                  int size) {
+  group->size += size;
+  if (loops->rows >= 0) group->loops.rows = loops->rows;
+  if (loops->inner >= 0) {
+    memcpy(group->loops.order, loops->order, sizeof loops->order);
+    group->loops.inner = loops->inner;
+  }
+  bool is_new = !group->needs.count;
+  for (int i = 0; i < needs.count; i++) {
+    sp_group *earlier = needs.items[i];
+    if (earlier == group || (!is_new && is_in(&group->needs, earlier))) continue;
+    SP_PUSH(l->arena, &group->needs, earlier);
+    SP_PUSH(l->arena, &earlier->needed_by, group);
+  }
+}
+
+static void add_job(sp_lowering *l, sp_group *group, sp_job *job) {
+  job->group = group;
+  SP_PUSH(l->arena, &group->jobs, job);
+}
+
+// Takes in a group that nothing has needed yet, which only began apart because it came first.
+static void try_to_absorb(sp_lowering *l, sp_group *group, sp_group *other) {
+  if (other == group || !is_kernel(other) || other->needed_by.count ||
+      other->stage != group->stage || other->domain.rank != group->domain.rank)
+    return;
+  request r = {other->jobs.items[0], other->domain, other->loops};
+  if (group->jobs.count + other->jobs.count > MOST_JOBS || group->size + other->size > MOST_SIZE ||
+      !fits(&r, group, &(bool){false}))
+    return;
+  if (is_in(&other->needs, group) || (other->needs.count && blocks(l, group, other->needs))) return;
+  adopt(l, group, &other->loops, other->needs, other->size);
+  for (int i = 0; i < other->jobs.count; i++) add_job(l, group, other->jobs.items[i]);
+  other->jobs.count = 0;
 }
 
 static void join(sp_lowering *l, const request *r, sp_group *group) {
   sp_job *job = r->job;
-  job->group = group;
-  SP_PUSH(l->arena, &group->jobs, job);
-  group->size += r->footprint.size;
-  if (r->loops.rows >= 0) group->loops.rows = r->loops.rows;
-  if (r->loops.inner >= 0) {
-    memcpy(group->loops.order, r->loops.order, sizeof r->loops.order);
-    group->loops.inner = r->loops.inner;
+  adopt(l, group, &r->loops, r->needs, r->footprint.size);
+  add_job(l, group, job);
+  for (int i = 0; i < r->footprint.reads.count; i++) {
+    const sp_formula *read = r->footprint.reads.items[i];
+    for (int j = 0;
+         j < SP_REMEMBERED_READERS && read->region->readers[j] && is_worth_sharing(r, read); j++)
+      try_to_absorb(l, group, read->region->readers[j]);
+    remember_reader(read->region, group);
   }
-  for (int i = 0; i < r->needs.count; i++) {
-    sp_group *earlier = r->needs.items[i];
-    if (earlier == group || (group->jobs.count > 1 && is_in(&group->needs, earlier))) continue;
-    SP_PUSH(l->arena, &group->needs, earlier);
-    SP_PUSH(l->arena, &earlier->needed_by, group);
-  }
-  for (int i = 0; i < r->footprint.reads.count; i++) remember_reader(r->footprint.reads.items[i]->region, group);
   add_writer(l, job->to, job);
   for (int i = 1; job->to && job->kind == SP_JOB_CORE && i < job->node->results.count; i++) {
     add_writer(l, sp_plan_of(l, job->node->results.items[i])->view, job);
@@ -206,7 +282,8 @@ static void fuse(sp_lowering *l, sp_job *job) {
   find_needs(l, &r);
   sp_group *group = job->kind == SP_JOB_CORE ? NULL : choose_group(l, &r);
   if (!group) {
-    group = SP_COPY(l->arena, &((sp_group){.domain = r.domain, .loops = r.loops, .stage = job->stage}), 1);
+    group = SP_COPY(l->arena,
+                    &((sp_group){.domain = r.domain, .loops = r.loops, .stage = job->stage}), 1);
     SP_PUSH(l->arena, &l->groups, group);
   }
   join(l, &r, group);
@@ -220,7 +297,7 @@ static void sort_groups(sp_lowering *l) {
     SP_PUSH(l->arena, &stack, l->groups.items[i]);
     while (stack.count) {
       sp_group *group = stack.items[stack.count - 1];
-      if (group->mark == opened) SP_PUSH(l->arena, &sorted, group);
+      if (group->mark == opened && group->jobs.count) SP_PUSH(l->arena, &sorted, group);
       if (group->mark >= opened) {
         group->mark = done;
         stack.count--;

@@ -13,7 +13,7 @@ typedef enum { SP_IN_INPUT, SP_IN_RESULT, SP_IN_CONSTANT, SP_IN_WORKSPACE } sp_p
 
 typedef struct {
   sp_place place;
-  int index;  // Of the input or result.
+  int index;       // Of the input or result.
   int last_stage;  // In which it is read.
   sp_value value;  // Gives the type and shape.
   bool is_read;
@@ -29,7 +29,8 @@ enum { SP_REMEMBERED_READERS = 4 };
 
 typedef struct sp_region {
   sp_buffer *buffer;
-  struct sp_region *parent;  // A concat's input may be computed in place, inside the concat's region.
+  struct sp_region
+      *parent;  // A concat's input may be computed in place, inside the concat's region.
   int depth;
   sp_jobs writers;  // Its own, and those of the regions inside it.
   sp_group *readers[SP_REMEMBERED_READERS];
@@ -48,13 +49,20 @@ typedef struct {
 } sp_affine;
 
 typedef struct {
-  sp_view *view;  // NULL if the value is computed wherever it is used.
+  sp_view *view;                         // NULL if the value is computed wherever it is used.
   bool is_stored, is_placed, is_shared;  // Shared: stored only so that it is not computed twice.
   int uses, cost, depth, stage, position;
   sp_job *check;  // Of a gather: the last range check before it.
 } sp_value_plan;
 
-typedef enum { SP_FORMULA_LOAD, SP_FORMULA_GATHER, SP_FORMULA_NUMBER, SP_FORMULA_SIZE, SP_FORMULA_INDEX, SP_FORMULA_OP } sp_formula_kind;
+typedef enum {
+  SP_FORMULA_LOAD,
+  SP_FORMULA_GATHER,
+  SP_FORMULA_NUMBER,
+  SP_FORMULA_SIZE,
+  SP_FORMULA_INDEX,
+  SP_FORMULA_OP
+} sp_formula_kind;
 
 // One element's computation, interned. Its type is f32, f64, i32 or i64.
 typedef struct sp_formula {
@@ -123,8 +131,12 @@ typedef struct {
 typedef enum { SP_PHASE_COMPUTE, SP_PHASE_OVERWRITE, SP_PHASE_COPY } sp_phase;
 static inline int sp_order_at(int position, sp_phase phase) { return 3 * position + (int)phase; }
 
-static inline sp_value_plan *sp_plan_of(const sp_lowering *l, sp_value value) { return &l->values[value->id]; }
-static inline bool sp_starts_stage(const sp_node *node) { return node->op == &sp_bind_statement || sp_is_op(node, "nonzero"); }
+static inline sp_value_plan *sp_plan_of(const sp_lowering *l, sp_value value) {
+  return &l->values[value->id];
+}
+static inline bool sp_starts_stage(const sp_node *node) {
+  return node->op == &sp_bind_statement || sp_is_op(node, "nonzero");
+}
 
 // prepare.c: takes over `f`, and returns it with reductions and cores in 32 or 64 bits.
 sp_function *sp_widen_narrow_ops(sp_function *f);
@@ -134,7 +146,8 @@ sp_dtype sp_vector_type(sp_dtype dtype);
 bool sp_is_movement(const sp_node *node);
 // From the index of the result to the operand's. False for a reshape that joins axes.
 bool sp_map_index(const sp_node *node, const sp_affine *index, sp_affine *operand_index);
-void sp_broadcast_index(sp_value operand, sp_value result, const sp_affine *index, sp_affine *operand_index);
+void sp_broadcast_index(sp_value operand, sp_value result, const sp_affine *index,
+                        sp_affine *operand_index);
 void sp_add_scaled_index(sp_affine *sum, const sp_affine *index, sp_dim scale);
 sp_affine sp_address_in(const sp_view *view, int rank, const sp_affine *index);
 sp_view *sp_dense_view(sp_arena *arena, sp_region *region, sp_value value);
@@ -174,7 +187,6 @@ int sp_op_cost(const char *op);
 void sp_fuse_jobs(sp_lowering *l);
 // The job of the group whose value a load can take straight from its registers, or NULL.
 sp_job *sp_forwarding_job(const sp_group *group, const sp_formula *load);
-
 
 // nest.c
 void sp_build_nests(sp_lowering *l);

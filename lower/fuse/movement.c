@@ -4,7 +4,8 @@
 #include "lower/fuse/ir.h"
 
 bool sp_is_movement(const sp_node *node) {
-  return (node->op->spec.only_moves && !sp_is_op(node, "concat")) || sp_is_op(node, "stop_gradient");
+  return (node->op->spec.only_moves && !sp_is_op(node, "concat")) ||
+         sp_is_op(node, "stop_gradient");
 }
 
 static void add_scaled(sp_dim *sum, sp_dim term, sp_dim scale) {
@@ -16,23 +17,27 @@ static void add_scaled(sp_dim *sum, sp_dim term, sp_dim scale) {
 
 void sp_add_scaled_index(sp_affine *sum, const sp_affine *index, sp_dim scale) {
   add_scaled(&sum->offset, index->offset, scale);
-  for (int loop = 0; loop < SP_MAX_RANK; loop++) add_scaled(&sum->steps[loop], index->steps[loop], scale);
+  for (int loop = 0; loop < SP_MAX_RANK; loop++)
+    add_scaled(&sum->steps[loop], index->steps[loop], scale);
 }
 
 sp_affine sp_address_in(const sp_view *view, int rank, const sp_affine *index) {
   sp_affine address = {sp_dim_is(view->offset, 0) ? NULL : view->offset};
-  for (int axis = 0; axis < rank; axis++) sp_add_scaled_index(&address, &index[axis], view->strides[axis]);
+  for (int axis = 0; axis < rank; axis++)
+    sp_add_scaled_index(&address, &index[axis], view->strides[axis]);
   return address;
 }
 
 // A dim that may or may not be 1 gets a stride that is 0 or 1 at run time.
-void sp_broadcast_index(sp_value operand, sp_value result, const sp_affine *index, sp_affine *operand_index) {
+void sp_broadcast_index(sp_value operand, sp_value result, const sp_affine *index,
+                        sp_affine *operand_index) {
   sp_function *f = operand->function;
   for (int axis = 0, extra = result->rank - operand->rank; axis < operand->rank; axis++) {
     sp_dim size = sp_size(operand, axis), one = sp_size_of(f, 1);
     bool is_same = !sp_dim_is(size, 1) && sp_same_dim(size, sp_size(result, axis + extra));
     operand_index[axis] = (sp_affine){0};
-    sp_add_scaled_index(&operand_index[axis], &index[axis + extra], is_same ? one : sp_dim_select(sp_dim_eq(size, 1), sp_size_of(f, 0), one));
+    sp_add_scaled_index(&operand_index[axis], &index[axis + extra],
+                        is_same ? one : sp_dim_select(sp_dim_eq(size, 1), sp_size_of(f, 0), one));
   }
 }
 
@@ -125,7 +130,8 @@ bool sp_map_index(const sp_node *node, const sp_affine *index, sp_affine *operan
   memset(operand_index, 0, (size_t)x->rank * sizeof *operand_index);
   if (sp_is_op(node, "reshape")) return map_reshape(x, y, index, operand_index);
   if (sp_is_op(node, "transpose")) {
-    for (int axis = 0; axis < y->rank; axis++) operand_index[sp_attr(node, "perm")->as.items[axis].as.integer] = index[axis];
+    for (int axis = 0; axis < y->rank; axis++)
+      operand_index[sp_attr(node, "perm")->as.items[axis].as.integer] = index[axis];
   } else if (sp_is_op(node, "unfold")) {
     map_windows(node, x->rank, index, operand_index);
   } else if (sp_is_op(node, "expand")) {
@@ -167,7 +173,9 @@ static bool is_contiguous(const sp_view *view, sp_value value, int first, int en
   return true;
 }
 
-bool sp_is_dense(const sp_view *view, sp_value value) { return is_contiguous(view, value, 0, value->rank, sp_size_of(value->function, 1)); }
+bool sp_is_dense(const sp_view *view, sp_value value) {
+  return is_contiguous(view, value, 0, value->rank, sp_size_of(value->function, 1));
+}
 
 sp_view *sp_reshaped_view(sp_arena *arena, const sp_view *view, sp_value from, sp_value to) {
   runs r = match_runs(from, to);
@@ -193,6 +201,7 @@ sp_view *sp_moved_view(sp_arena *arena, const sp_node *node, const sp_view *oper
   sp_map_index(node, index, operand_index);
   sp_affine address = sp_address_in(operand, x->rank, operand_index);
   sp_view *view = new_view(arena, operand->region, address.offset ? address.offset : zero, y->rank);
-  for (int axis = 0; axis < y->rank; axis++) view->strides[axis] = address.steps[axis] ? address.steps[axis] : zero;
+  for (int axis = 0; axis < y->rank; axis++)
+    view->strides[axis] = address.steps[axis] ? address.steps[axis] : zero;
   return view;
 }

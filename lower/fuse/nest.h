@@ -13,17 +13,17 @@ typedef struct {
 typedef enum { SP_ONCE, SP_PER_ROW, SP_PER_ELEMENT } sp_frequency;
 
 typedef struct sp_step {
-  const sp_formula *formula;  // NULL for the result of a row's reduction,
+  const sp_formula *formula;   // NULL for the result of a row's reduction,
   const struct sp_sink *sink;  // which is this.
   struct sp_step *operands[3];
   sp_access *access;
   sp_dtype type;
   sp_frequency frequency;
   int id, cost;
-  int ready;       // The first pass that can compute it.
+  int ready;      // The first pass that can compute it.
   int last_pass;  // The latest that does, or -1.
-  bool is_kept;  // In a row buffer,
-  int kept_in;  // which this pass fills for the later ones.
+  bool is_kept;   // In a row buffer,
+  int kept_in;    // which this pass fills for the later ones.
 } sp_step;
 
 typedef SP_ARRAY(sp_step *) sp_steps;
@@ -52,5 +52,9 @@ typedef struct sp_nest {
   int cost;  // Of one vector of elements.
 } sp_nest;
 
-static inline bool sp_reduces_to_blocks(const sp_sink *sink) { return sink->job->kind >= SP_JOB_COLUMN; }
-static inline bool sp_is_maximum(const sp_sink *sink) { return sp_is_op(sink->job->node, "reduce_max"); }
+static inline bool sp_reduces_to_blocks(const sp_sink *sink) {
+  return sink->job->kind >= SP_JOB_COLUMN;
+}
+static inline bool sp_is_maximum(const sp_sink *sink) {
+  return sp_is_op(sink->job->node, "reduce_max");
+}

@@ -7,7 +7,9 @@
 enum { DEEPEST_REGION = 8 };
 
 static sp_view *copy_view(sp_lowering *l, const sp_view *view, int rank) {
-  return SP_COPY(l->arena, &((sp_view){view->region, view->offset, SP_COPY(l->arena, view->strides, rank)}), 1);
+  return SP_COPY(l->arena,
+                 &((sp_view){view->region, view->offset, SP_COPY(l->arena, view->strides, rank)}),
+                 1);
 }
 
 static sp_view *section(sp_lowering *l, const sp_view *view, int rank, int axis, sp_dim start) {
@@ -19,7 +21,8 @@ static sp_view *section(sp_lowering *l, const sp_view *view, int rank, int axis,
 // Where a node's operand must be put for its result to lie at `to`, or NULL if nowhere would do.
 static sp_view *view_for_operand(sp_lowering *l, const sp_node *node, const sp_view *to) {
   sp_value result = node->results.items[0];
-  if (sp_is_op(node, "reshape")) return sp_reshaped_view(l->arena, to, result, node->operands.items[0]);
+  if (sp_is_op(node, "reshape"))
+    return sp_reshaped_view(l->arena, to, result, node->operands.items[0]);
   if (!sp_is_op(node, "transpose") && !sp_is_op(node, "stop_gradient")) return NULL;
   sp_view *view = copy_view(l, to, result->rank);
   for (int axis = 0; sp_is_op(node, "transpose") && axis < result->rank; axis++) {
@@ -41,7 +44,9 @@ static bool try_to_place(sp_lowering *l, sp_value value, const sp_view *to, int 
   sp_value_plan *plan = sp_plan_of(l, value);
   sp_region *region = plan->view->region;
   if (plan->is_placed || plan->stage != stage || to->region->depth == DEEPEST_REGION) return false;
-  if (region->needs_dense ? !sp_is_dense(to, value) : !has_unit_rows(to, value) && !sp_is_op(value->node, "matmul")) return false;
+  if (region->needs_dense ? !sp_is_dense(to, value)
+                          : !has_unit_rows(to, value) && !sp_is_op(value->node, "matmul"))
+    return false;
   plan->is_placed = true;
   plan->view = copy_view(l, to, value->rank);
   plan->view->region = region;
@@ -52,8 +57,12 @@ static bool try_to_place(sp_lowering *l, sp_value value, const sp_view *to, int 
 }
 
 static sp_job *add_copy(sp_lowering *l, sp_value value, sp_view *to, int stage) {
-  return sp_add_job(l, (sp_job){.value = value, .shape = sp_shape_of(value), .to = to, .stage = stage,
-                                .order = sp_order_at(sp_plan_of(l, value)->position, SP_PHASE_COPY)});
+  return sp_add_job(l,
+                    (sp_job){.value = value,
+                             .shape = sp_shape_of(value),
+                             .to = to,
+                             .stage = stage,
+                             .order = sp_order_at(sp_plan_of(l, value)->position, SP_PHASE_COPY)});
 }
 
 static void deliver(sp_lowering *l, sp_value value, sp_view *to, int stage) {
@@ -64,10 +73,16 @@ static void deliver(sp_lowering *l, sp_value value, sp_view *to, int stage) {
 static sp_job own_job(sp_lowering *l, const sp_node *node, sp_job_kind kind) {
   sp_value result = node->results.items[0];
   const sp_value_plan *plan = sp_plan_of(l, result);
-  return (sp_job){kind, node, .shape = sp_shape_of(result), .to = plan->view, .stage = plan->stage, .order = sp_order_at(plan->position, SP_PHASE_COMPUTE)};
+  return (sp_job){kind,
+                  node,
+                  .shape = sp_shape_of(result),
+                  .to = plan->view,
+                  .stage = plan->stage,
+                  .order = sp_order_at(plan->position, SP_PHASE_COMPUTE)};
 }
 
-static void add_fill(sp_lowering *l, const sp_node *node, const sp_arg *scalar, sp_view *to, sp_shape shape) {
+static void add_fill(sp_lowering *l, const sp_node *node, const sp_arg *scalar, sp_view *to,
+                     sp_shape shape) {
   for (int axis = 0; axis < shape.rank; axis++) {
     if (sp_dim_is(shape.dims[axis], 0)) return;
   }
@@ -79,7 +94,8 @@ static void add_fill(sp_lowering *l, const sp_node *node, const sp_arg *scalar, 
 }
 
 static void fill_table(sp_lowering *l, const sp_node *node, const sp_arg *literal, int64_t *next) {
-  for (int i = 0; literal->kind == SP_ARG_LIST && i < literal->count; i++) fill_table(l, node, &literal->as.items[i], next);
+  for (int i = 0; literal->kind == SP_ARG_LIST && i < literal->count; i++)
+    fill_table(l, node, &literal->as.items[i], next);
   if (literal->kind == SP_ARG_LIST) return;
   sp_view *to = copy_view(l, sp_plan_of(l, node->results.items[0])->view, 0);
   to->offset = sp_dim_add(to->offset, (*next)++);
@@ -109,7 +125,9 @@ static void produce_unslice(sp_lowering *l, const sp_node *node, const sp_value_
   for (int axis = 0; axis < x->rank; axis++) {
     sp_dim end = sp_dim_add(starts[axis], sp_size(x, axis));
     if (!has_gaps) add_fill(l, node, value, inside, sp_with_dim(box, axis, starts[axis]));
-    if (!has_gaps) add_fill(l, node, value, section(l, inside, x->rank, axis, end), sp_with_dim(box, axis, sp_simplify(sp_dim_sub(box.dims[axis], end))));
+    if (!has_gaps)
+      add_fill(l, node, value, section(l, inside, x->rank, axis, end),
+               sp_with_dim(box, axis, sp_simplify(sp_dim_sub(box.dims[axis], end))));
     inside = section(l, inside, x->rank, axis, starts[axis]);
     inside->strides[axis] = sp_dim_mul(inside->strides[axis], steps[axis]);
     box.dims[axis] = sp_size(x, axis);

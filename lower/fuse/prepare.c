@@ -2,12 +2,15 @@
 // and the casts then fuse with their neighbours.
 #include "lower/fuse/ir.h"
 
-sp_dtype sp_vector_type(sp_dtype dtype) { return dtype < SP_I32 ? SP_I32 : sp_dtypes[dtype].compute; }
+sp_dtype sp_vector_type(sp_dtype dtype) {
+  return dtype < SP_I32 ? SP_I32 : sp_dtypes[dtype].compute;
+}
 
 static bool needs_widening(const sp_node *node) {
   if (sp_is_op(node, "nonzero")) return node->dtype != SP_BOOL;
   if (sp_is_op(node, "put_along_axis") && sp_attr_is(node, "reduce", "assign")) return false;
-  return sp_is_primitive(node->op) && (sp_is_reduction(node) || sp_is_core(node)) && sp_vector_type(node->dtype) != node->dtype;
+  return sp_is_primitive(node->op) && (sp_is_reduction(node) || sp_is_core(node)) &&
+         sp_vector_type(node->dtype) != node->dtype;
 }
 
 static void replay_widened(sp_replay *r, const sp_node *node) {
@@ -18,18 +21,22 @@ static void replay_widened(sp_replay *r, const sp_node *node) {
   f->origin.op = sp_arena_string(&f->arena, node->origin.op);
   sp_arg *args = sp_replay_args(r, node);
   for (int i = 0; i < node->op->operand_count; i++) {
-    if (node->op->params.items[i].kind <= SP_PARAM_BITS) args[i].as.value = sp_cast(args[i].as.value, is_nonzero ? SP_BOOL : sp_vector_type(node->dtype));
+    if (node->op->params.items[i].kind <= SP_PARAM_BITS)
+      args[i].as.value =
+          sp_cast(args[i].as.value, is_nonzero ? SP_BOOL : sp_vector_type(node->dtype));
   }
   sp_value result = sp_apply_bound(f, node->op, sp_convert_arguments(f, node->op, args)).items[0];
   if (is_nonzero) sp_map_set_for(r->arena, &r->dims, old->dims[0], result->dims[0]);
-  if (sp_is_op(node, "reduce_max") && !sp_is_float(old->dtype)) result = sp_maximum(result, sp_dtypes[old->dtype].least);
+  if (sp_is_op(node, "reduce_max") && !sp_is_float(old->dtype))
+    result = sp_maximum(result, sp_dtypes[old->dtype].least);
   r->values[old->id] = sp_cast(result, old->dtype);
 }
 
 static void widen(sp_replay *r) {
   sp_replay_parameters(r);
   sp_nodes nodes = sp_live_nodes(r->from);
-  for (int i = 0; i < nodes.count; i++) (needs_widening(nodes.items[i]) ? replay_widened : sp_replay_node)(r, nodes.items[i]);
+  for (int i = 0; i < nodes.count; i++)
+    (needs_widening(nodes.items[i]) ? replay_widened : sp_replay_node)(r, nodes.items[i]);
   sp_replay_results(r);
 }
 

@@ -4,10 +4,14 @@
 
 enum { CHEAP_COST = 5, LOAD_COST = 2, MOST_COST = 160, MOST_DEPTH = 48 };
 
-bool sp_is_reduction(const sp_node *node) { return sp_is_op(node, "sum") || sp_is_op(node, "reduce_max"); }
+bool sp_is_reduction(const sp_node *node) {
+  return sp_is_op(node, "sum") || sp_is_op(node, "reduce_max");
+}
 
 bool sp_is_core(const sp_node *node) {
-  static const char *const cores[] = {"matmul", "linear_scan", "cummax", "argsort", "reduce_argmax", "put_along_axis", "fold", "reduce_as", "nonzero"};
+  static const char *const cores[] = {"matmul",  "linear_scan",   "cummax",
+                                      "argsort", "reduce_argmax", "put_along_axis",
+                                      "fold",    "reduce_as",     "nonzero"};
   for (int i = 0; i < SP_COUNT(cores); i++) {
     if (sp_is_op(node, cores[i])) return true;
   }
@@ -15,7 +19,8 @@ bool sp_is_core(const sp_node *node) {
 }
 
 bool sp_core_reads(const sp_node *node, int operand) {
-  return !(sp_is_op(node, "put_along_axis") && operand == 0) && !(sp_is_op(node, "reduce_as") && operand == 1);
+  return !(sp_is_op(node, "put_along_axis") && operand == 0) &&
+         !(sp_is_op(node, "reduce_as") && operand == 1);
 }
 
 bool sp_is_empty(sp_value value) {
@@ -44,13 +49,15 @@ static void store(sp_lowering *l, sp_value value) {
 }
 
 static bool is_joining_reshape(const sp_node *node) {
-  return sp_is_op(node, "reshape") && sp_joins_axes(node->operands.items[0], node->results.items[0]);
+  return sp_is_op(node, "reshape") &&
+         sp_joins_axes(node->operands.items[0], node->results.items[0]);
 }
 
 // A reshape that joins axes can be a view only as long as its operand's layout stays as it is.
 static bool try_view(sp_lowering *l, const sp_node *node) {
   const sp_view *operand = sp_plan_of(l, node->operands.items[0])->view;
-  sp_view *view = sp_plan_of(l, node->results.items[0])->view = operand ? sp_moved_view(l->arena, node, operand) : NULL;
+  sp_view *view = sp_plan_of(l, node->results.items[0])->view =
+      operand ? sp_moved_view(l->arena, node, operand) : NULL;
   if (view && is_joining_reshape(node)) view->region->needs_dense = true;
   return view != NULL;
 }
@@ -85,7 +92,9 @@ static void plan_core(sp_lowering *l, const sp_node *node) {
 
 static bool is_broadcast(sp_value operand, sp_value result) {
   for (int axis = 0, extra = result->rank - operand->rank; axis < result->rank; axis++) {
-    if (!sp_dim_is(sp_size(result, axis), 1) && (axis < extra || sp_dim_is(sp_size(operand, axis - extra), 1))) return true;
+    if (!sp_dim_is(sp_size(result, axis), 1) &&
+        (axis < extra || sp_dim_is(sp_size(operand, axis - extra), 1)))
+      return true;
   }
   return false;
 }
@@ -93,7 +102,8 @@ static bool is_broadcast(sp_value operand, sp_value result) {
 static void plan_computed(sp_lowering *l, const sp_node *node) {
   sp_value result = node->results.items[0];
   sp_value_plan *plan = sp_plan_of(l, result);
-  bool moves = sp_is_movement(node), may_repeat = !moves || sp_is_op(node, "expand") || sp_is_op(node, "unfold");
+  bool moves = sp_is_movement(node),
+       may_repeat = !moves || sp_is_op(node, "expand") || sp_is_op(node, "unfold");
   plan->cost = moves ? 0 : sp_op_cost(node->op->spec.name);
   for (int i = 0; i < node->operands.count; i++) {
     sp_value operand = node->operands.items[i];
@@ -107,7 +117,8 @@ static void plan_computed(sp_lowering *l, const sp_node *node) {
   if (moves && is_joining_reshape(node)) {
     store(l, result);
     plan->view->region->needs_dense = sp_joins_axes(result, node->operands.items[0]);
-  } else if ((plan->uses > 1 && plan->cost > CHEAP_COST) || plan->cost > MOST_COST || plan->depth > MOST_DEPTH) {
+  } else if ((plan->uses > 1 && plan->cost > CHEAP_COST) || plan->cost > MOST_COST ||
+             plan->depth > MOST_DEPTH) {
     put_in_memory(l, result, true);
   }
 }
@@ -119,7 +130,8 @@ static void plan_op(sp_lowering *l, const sp_node *node) {
     sp_plan_of(l, result)->view = sp_new_buffer(l, result, SP_IN_CONSTANT, 0);
   } else if (sp_is_core(node)) {
     plan_core(l, node);
-  } else if (sp_is_reduction(node) || is_table || sp_is_empty(result) || sp_is_op(node, "concat") || sp_is_op(node, "unslice")) {
+  } else if (sp_is_reduction(node) || is_table || sp_is_empty(result) || sp_is_op(node, "concat") ||
+             sp_is_op(node, "unslice")) {
     store(l, result);
     sp_plan_of(l, result)->view->region->needs_dense = sp_is_reduction(node) || is_table;
   } else {
@@ -132,7 +144,8 @@ void sp_choose_stored_values(sp_lowering *l) {
   sp_nodes nodes = sp_live_nodes(l->f);
   l->values = SP_NEW(l->arena, sp_value_plan, l->f->value_count);
   for (int i = 0; i < l->f->parameters.count; i++) {
-    sp_plan_of(l, l->f->parameters.items[i])->view = sp_new_buffer(l, l->f->parameters.items[i], SP_IN_INPUT, i);
+    sp_plan_of(l, l->f->parameters.items[i])->view =
+        sp_new_buffer(l, l->f->parameters.items[i], SP_IN_INPUT, i);
   }
   for (int i = 0; i < l->f->results.count; i++) sp_plan_of(l, l->f->results.items[i])->uses++;
   for (int i = 0; i < nodes.count; i++) {
@@ -144,14 +157,17 @@ void sp_choose_stored_values(sp_lowering *l) {
   for (int i = 0; i < nodes.count; i++) {
     const sp_node *node = nodes.items[i];
     if (sp_starts_stage(node) || node->op == &sp_check_range_statement) {
-      sp_job *job = sp_add_job(l, (sp_job){SP_JOB_CORE, node, .stage = stage, .order = sp_order_at(i + 1, SP_PHASE_COMPUTE), .after = last_check});
+      sp_job *job = sp_add_job(
+          l, (sp_job){SP_JOB_CORE, node, .stage = stage,
+                      .order = sp_order_at(i + 1, SP_PHASE_COMPUTE), .after = last_check});
       if (node->op == &sp_check_range_statement) last_check = job;
       if (!node->results.count) put_in_memory(l, node->operands.items[0], false);
     }
     stage += sp_starts_stage(node);
     for (int j = 0; j < node->results.count; j++) {
       sp_value_plan *plan = sp_plan_of(l, node->results.items[j]);
-      *plan = (sp_value_plan){.uses = plan->uses, .stage = stage, .position = i + 1, .check = last_check};
+      *plan = (sp_value_plan){
+          .uses = plan->uses, .stage = stage, .position = i + 1, .check = last_check};
     }
     if (node->results.count) plan_op(l, node);
   }
@@ -162,6 +178,7 @@ void sp_update_views(sp_lowering *l) {
   sp_nodes nodes = sp_live_nodes(l->f);
   for (int i = 0; i < nodes.count; i++) {
     const sp_node *node = nodes.items[i];
-    if (sp_is_movement(node) && !sp_plan_of(l, node->results.items[0])->is_stored) try_view(l, node);
+    if (sp_is_movement(node) && !sp_plan_of(l, node->results.items[0])->is_stored)
+      try_view(l, node);
   }
 }

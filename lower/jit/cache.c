@@ -25,13 +25,16 @@ static const char *setting(const char *name) {
 }
 
 // Code that someone else could have written must not be loaded.
-static bool is_private(const struct stat *status) { return status->st_uid == geteuid() && !(status->st_mode & (S_IWGRP | S_IWOTH)); }
+static bool is_private(const struct stat *status) {
+  return status->st_uid == geteuid() && !(status->st_mode & (S_IWGRP | S_IWOTH));
+}
 
 static const char *open_cache(sp_arena *arena) {
   char *path = setting("SYMPRIM_CACHE_DIR") ? sp_format(arena, "%s/", setting("SYMPRIM_CACHE_DIR"))
-               : setting("XDG_CACHE_HOME")  ? sp_format(arena, "%s/symprim/", setting("XDG_CACHE_HOME"))
-               : setting("HOME")            ? sp_format(arena, "%s/.cache/symprim/", setting("HOME"))
-                                            : NULL;
+               : setting("XDG_CACHE_HOME")
+                   ? sp_format(arena, "%s/symprim/", setting("XDG_CACHE_HOME"))
+               : setting("HOME") ? sp_format(arena, "%s/.cache/symprim/", setting("HOME"))
+                                 : NULL;
   for (char *slash = path; slash && (slash = strchr(slash + 1, '/'));) {
     *slash = '\0';
     mkdir(path, 0700);
@@ -54,7 +57,9 @@ static void make_key(sp_arena *arena, const char **arguments, const char *source
 static bool is_sound_entry(sp_arena *arena, const char *path, uint64_t key, sp_bytes *library) {
   struct stat status;
   uint64_t seal;
-  if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode) || !is_private(&status) || status.st_size <= (off_t)sizeof seal) return false;
+  if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode) || !is_private(&status) ||
+      status.st_size <= (off_t)sizeof seal)
+    return false;
   sp_guard guard;
   if (SP_FAILED(arena->context, &guard)) {
     if (arena->context->raised.status == SP_ERROR_MEMORY) sp_fail_again(arena->context);
@@ -104,9 +109,11 @@ void sp_prune_cache(sp_arena *arena, const char *folder, int64_t most_bytes) {
     const char *name = found->d_name, *path = sp_format(arena, "%s/%s", folder, name);
     struct stat status;
     if (lstat(path, &status) != 0) continue;
-    if (strspn(name, "0123456789abcdef") == KEY_DIGITS && strncmp(name + KEY_DIGITS, ".so", 3) == 0) {
+    if (strspn(name, "0123456789abcdef") == KEY_DIGITS &&
+        strncmp(name + KEY_DIGITS, ".so", 3) == 0) {
       SP_PUSH(arena, &entries, (entry){path, status.st_mtime, status.st_size});
-    } else if (strstr(name, "symprim-work-") == name && S_ISDIR(status.st_mode) && status.st_mtime < time(NULL) - SECONDS_TO_ABANDON) {
+    } else if (strstr(name, "symprim-work-") == name && S_ISDIR(status.st_mode) &&
+               status.st_mtime < time(NULL) - SECONDS_TO_ABANDON) {
       sp_remove_work_folder(path);
     }
   }
@@ -127,13 +134,16 @@ static void load_from_memory(sp_context *context, sp_bytes bytes, sp_library *li
   }
   snprintf(path, sizeof path, "/proc/self/fd/%d", library->file);
   library->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (!library->handle) sp_fail(context, SP_ERROR_COMPILER, "cannot load the compiled kernels: %s", dlerror());
+  if (!library->handle)
+    sp_fail(context, SP_ERROR_COMPILER, "cannot load the compiled kernels: %s", dlerror());
 }
 
-static sp_bytes compile_anywhere(sp_arena *arena, const char **arguments, const char *source, const char *cache) {
+static sp_bytes compile_anywhere(sp_arena *arena, const char **arguments, const char *source,
+                                 const char *cache) {
   sp_guard guard;
   if (cache && access(cache, W_OK) == 0) {
-    if (!SP_FAILED(arena->context, &guard)) SP_RETURN(arena->context, sp_run_compiler(arena, arguments, source, cache));
+    if (!SP_FAILED(arena->context, &guard))
+      SP_RETURN(arena->context, sp_run_compiler(arena, arguments, source, cache));
     if (arena->context->raised.status != SP_ERROR_IO) sp_fail_again(arena->context);
   }
   return sp_run_compiler(arena, arguments, source, setting("TMPDIR") ? setting("TMPDIR") : "/tmp");
@@ -142,13 +152,17 @@ static sp_bytes compile_anywhere(sp_arena *arena, const char **arguments, const 
 void sp_load_source(sp_arena *arena, const char *source, sp_library *library) {
   const char *compiler = sp_find_compiler(arena), *cache = open_cache(arena);
   if (!compiler) {
-    sp_fail(arena->context, SP_ERROR_COMPILER, "no C compiler was found as '%s'; install one, set SYMPRIM_CC, or use the reference back end",
+    sp_fail(arena->context, SP_ERROR_COMPILER,
+            "no C compiler was found as '%s'; install one, set SYMPRIM_CC, or use the reference "
+            "back end",
             setting("SYMPRIM_CC") ? setting("SYMPRIM_CC") : "cc");
   }
   const char **arguments = sp_compiler_arguments(arena, compiler);
   uint64_t key[2];
   make_key(arena, arguments, source, key);
-  const char *path = cache ? sp_format(arena, "%s%016llx%016llx.so", cache, (unsigned long long)key[0], (unsigned long long)key[1]) : NULL;
+  const char *path = cache ? sp_format(arena, "%s%016llx%016llx.so", cache,
+                                       (unsigned long long)key[0], (unsigned long long)key[1])
+                           : NULL;
   sp_bytes bytes;
   bool is_cached = path && is_sound_entry(arena, path, key[0], &bytes);
   if (is_cached) {

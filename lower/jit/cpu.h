@@ -11,5 +11,6 @@ typedef struct {
 const sp_cpu *sp_this_cpu(void);
 int sp_core_count(void);
 
-sp_kernel_function sp_core_matmul_f32_baseline, sp_core_matmul_f64_baseline, sp_core_matmul_f32_avx2, sp_core_matmul_f64_avx2,
-    sp_core_matmul_f32_avx512, sp_core_matmul_f64_avx512;
+sp_kernel_function sp_core_matmul_f32_baseline, sp_core_matmul_f64_baseline,
+    sp_core_matmul_f32_avx2, sp_core_matmul_f64_avx2, sp_core_matmul_f32_avx512,
+    sp_core_matmul_f64_avx512;

@@ -9,7 +9,8 @@ const char *sp_find_compiler(sp_arena *arena);
 // Up to a NULL, and without the files.
 const char **sp_compiler_arguments(sp_arena *arena, const char *compiler);
 // Returns a shared library's bytes. It works in a new folder inside `folder`, and removes it.
-sp_bytes sp_run_compiler(sp_arena *arena, const char **arguments, const char *source, const char *folder);
+sp_bytes sp_run_compiler(sp_arena *arena, const char **arguments, const char *source,
+                         const char *folder);
 
 // cache.c
 typedef struct {

@@ -115,7 +115,9 @@ void sp_pool_run(sp_pool *pool, int count, void (*work)(void *, int), void *job)
   bool was_left = false;
   for (int i = 0; i < count - 1; i++) was_left |= take(&pool->workers[i]);
   for (int i = 0; i < count - 1; i++) {
-    for (int spins = 0; atomic_load(&pool->workers[i].state) != IDLE; spins = (spins + 1) % SPINS_BEFORE_YIELD) pause_briefly(spins);
+    for (int spins = 0; atomic_load(&pool->workers[i].state) != IDLE;
+         spins = (spins + 1) % SPINS_BEFORE_YIELD)
+      pause_briefly(spins);
   }
   if (was_left && pool->owner != getpid()) pool->owner = 0;  // A fork copies no threads.
   atomic_store(&pool->is_busy, false);

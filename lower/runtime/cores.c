@@ -30,11 +30,13 @@ INLINE void set(char *p, i64 type, i64 at, number x) {
 }
 
 INLINE number plus(i64 type, number x, number y) {
-  return is_real(type) ? (number){x.real + y.real} : (number){.integer = (i64)((u64)x.integer + (u64)y.integer)};
+  return is_real(type) ? (number){x.real + y.real}
+                       : (number){.integer = (i64)((u64)x.integer + (u64)y.integer)};
 }
 
 INLINE number times(i64 type, number x, number y) {
-  return is_real(type) ? (number){x.real * y.real} : (number){.integer = (i64)((u64)x.integer * (u64)y.integer)};
+  return is_real(type) ? (number){x.real * y.real}
+                       : (number){.integer = (i64)((u64)x.integer * (u64)y.integer)};
 }
 
 // An unsigned key in sorting order: NaN is the largest, and the two zeros are equal.
@@ -46,21 +48,25 @@ INLINE u64 sort_key(i64 type, number x) {
 }
 
 CORE(sp_core_integer_matmul) {
-  const i64 *strides = s + MATMUL_STRIDES, type = s[MATMUL_TYPE], rows = s[MATMUL_BATCH] * s[MATMUL_ROWS];
+  const i64 *strides = s + MATMUL_STRIDES, type = s[MATMUL_TYPE],
+            rows = s[MATMUL_BATCH] * s[MATMUL_ROWS];
   for (i64 row = rows * begin / s[MATMUL_TASKS]; row < rows * end / s[MATMUL_TASKS]; row++) {
     i64 at[3], i = row % s[MATMUL_ROWS];
     for (int x = 0; x < 3; x++) at[x] = offset_of(s + MATMUL_BATCH_SHAPE, x, row / s[MATMUL_ROWS]);
     for (i64 j = 0; j < s[MATMUL_COLUMNS]; j++) {
       number sum = {0};
       for (i64 k = 0; k < s[MATMUL_DEPTH]; k++) {
-        sum = plus(CORE_I64, sum, times(CORE_I64, get(p[0], type, at[0] + i * strides[0] + k * strides[1]), get(p[1], type, at[1] + k * strides[2] + j * strides[3])));
+        sum = plus(CORE_I64, sum,
+                   times(CORE_I64, get(p[0], type, at[0] + i * strides[0] + k * strides[1]),
+                         get(p[1], type, at[1] + k * strides[2] + j * strides[3])));
       }
       set(p[2], type, at[2] + i * strides[4] + j * strides[5], sum);
     }
   }
 }
 
-// The lines of one task. They advance together, so that an outer axis is read a cache line at a time.
+// The lines of one task. They advance together, so that an outer axis is read a cache line at a
+// time.
 typedef struct {
   i64 count, length, type;
   i64 starts[3][LINES_PER_TASK];
@@ -73,11 +79,14 @@ static void find_lines(lines *l, const i64 *s, i64 task, int pointers) {
   l->type = s[LINE_TYPE];
   l->strides = s + LINE_STRIDES;
   for (int x = 0; x < pointers; x++) {
-    for (i64 line = 0; line < l->count; line++) l->starts[x][line] = offset_of(s + LINE_SHAPE, x, task * LINES_PER_TASK + line);
+    for (i64 line = 0; line < l->count; line++)
+      l->starts[x][line] = offset_of(s + LINE_SHAPE, x, task * LINES_PER_TASK + line);
   }
 }
 
-INLINE i64 place(const lines *l, int pointer, i64 line, i64 i) { return l->starts[pointer][line] + i * l->strides[pointer]; }
+INLINE i64 place(const lines *l, int pointer, i64 line, i64 i) {
+  return l->starts[pointer][line] + i * l->strides[pointer];
+}
 
 // The flag reverses it.
 CORE(sp_core_linear_scan) {
@@ -88,7 +97,9 @@ CORE(sp_core_linear_scan) {
     for (i64 step = 0; step < l.length; step++) {
       for (i64 line = 0, i = s[LINE_FLAG] ? l.length - 1 - step : step; line < l.count; line++) {
         number b = get(p[1], l.type, place(&l, 1, line, i));
-        y[line] = step ? plus(l.type, times(l.type, get(p[0], l.type, place(&l, 0, line, i)), y[line]), b) : b;
+        y[line] =
+            step ? plus(l.type, times(l.type, get(p[0], l.type, place(&l, 0, line, i)), y[line]), b)
+                 : b;
         set(p[2], l.type, place(&l, 2, line, i), y[line]);
       }
     }
@@ -99,7 +110,8 @@ static void find_maxima(char *const *p, const i64 *s, i64 task, int gives_positi
   lines l;
   number best[LINES_PER_TASK];
   find_lines(&l, s, task, 2);
-  for (i64 line = 0; line < l.count && gives_positions; line++) ((i64 *)p[1])[l.starts[1][line]] = 0;
+  for (i64 line = 0; line < l.count && gives_positions; line++)
+    ((i64 *)p[1])[l.starts[1][line]] = 0;
   for (i64 i = 0; i < l.length; i++) {
     for (i64 line = 0; line < l.count; line++) {
       number x = get(p[0], l.type, place(&l, 0, line, i));
@@ -129,7 +141,9 @@ static sort_item *merge_sort(sort_item *from, sort_item *to, i64 length) {
     for (i64 first = 0; first < length; first += 2 * run) {
       i64 middle = least(first + run, length), last = least(middle + run, length);
       for (i64 i = first, left = first, right = middle; i < last; i++) {
-        to[i] = from[right == last || (left < middle && from[left].key <= from[right].key) ? left++ : right++];
+        to[i] =
+            from[right == last || (left < middle && from[left].key <= from[right].key) ? left++
+                                                                                       : right++];
       }
     }
     sort_item *merged = to;
@@ -146,7 +160,9 @@ CORE(sp_core_argsort) {
   for (i64 task = begin; task < end; task++) {
     find_lines(&l, s, task, 2);
     for (i64 line = 0; line < l.count; line++) {
-      for (i64 i = 0; i < l.length; i++) items[i] = (sort_item){sort_key(l.type, get(p[0], l.type, place(&l, 0, line, i))) ^ -(u64)s[LINE_FLAG], i};
+      for (i64 i = 0; i < l.length; i++)
+        items[i] = (sort_item){
+            sort_key(l.type, get(p[0], l.type, place(&l, 0, line, i))) ^ -(u64)s[LINE_FLAG], i};
       const sort_item *sorted = merge_sort(items, items + l.length, l.length);
       for (i64 i = 0; i < l.length; i++) ((i64 *)p[1])[place(&l, 1, line, i)] = sorted[i].position;
     }
@@ -162,7 +178,8 @@ CORE(sp_core_put_along_axis) {
     find_lines(&l, s, task, 3);
     for (i64 i = 0; i < l.length; i++) {
       for (i64 line = 0; line < l.count; line++) {
-        i64 index = get(p[0], index_type, place(&l, 0, line, i)).integer, at = place(&l, 2, line, index < 0 ? index + size : index);
+        i64 index = get(p[0], index_type, place(&l, 0, line, i)).integer,
+            at = place(&l, 2, line, index < 0 ? index + size : index);
         number x = get(p[1], l.type, place(&l, 1, line, i));
         set(p[2], l.type, at, adds ? plus(l.type, get(p[2], l.type, at), x) : x);
       }
@@ -170,20 +187,24 @@ CORE(sp_core_put_along_axis) {
   }
 }
 
-// A line holds windows. Extras: a window's size and stride, the step, the dilation, and the result's length.
+// A line holds windows. Extras: a window's size and stride, the step, the dilation, and the
+// result's length.
 CORE(sp_core_fold) {
   lines l;
   const i64 *extras = s + LINE_EXTRAS;
   for (i64 task = begin; task < end; task++) {
     find_lines(&l, s, task, 2);
     for (i64 i = 0; i < extras[4]; i++) {
-      for (i64 line = 0; line < l.count; line++) set(p[1], l.type, place(&l, 1, line, i), (number){0});
+      for (i64 line = 0; line < l.count; line++)
+        set(p[1], l.type, place(&l, 1, line, i), (number){0});
     }
     for (i64 i = 0; i < l.length; i++) {
       for (i64 j = 0; j < extras[0]; j++) {
         for (i64 line = 0; line < l.count; line++) {
           i64 at = place(&l, 1, line, i * extras[2] + j * extras[3]);
-          set(p[1], l.type, at, plus(l.type, get(p[1], l.type, at), get(p[0], l.type, place(&l, 0, line, i) + j * extras[1])));
+          set(p[1], l.type, at,
+              plus(l.type, get(p[1], l.type, at),
+                   get(p[0], l.type, place(&l, 0, line, i) + j * extras[1])));
         }
       }
     }
@@ -211,7 +232,8 @@ static void add_float_blocks(const float *from, float *to, i64 blocks, i64 strid
   typedef double doubles __attribute__((vector_size(32)));
   doubles sums[LINES_PER_TASK / 4] = {{0}};
   for (i64 block = 0; block < blocks; block++, from += stride) {
-    for (i64 i = 0; i < count / 4; i++) sums[i] += __builtin_convertvector(((const floats *)from)[i], doubles);
+    for (i64 i = 0; i < count / 4; i++)
+      sums[i] += __builtin_convertvector(((const floats *)from)[i], doubles);
   }
   for (i64 i = 0; i < count / 4; i++) ((floats *)to)[i] = __builtin_convertvector(sums[i], floats);
 }
@@ -219,7 +241,8 @@ static void add_float_blocks(const float *from, float *to, i64 blocks, i64 strid
 // Combines a kernel's partial results, [groups, blocks, width], in order and in f64.
 // Sizes: the type, whether it is a maximum, blocks, and width.
 CORE(sp_core_combine_blocks) {
-  const i64 type = s[0], is_maximum = s[1], blocks = s[2], width = s[3], pieces = (width + LINES_PER_TASK - 1) / LINES_PER_TASK;
+  const i64 type = s[0], is_maximum = s[1], blocks = s[2], width = s[3],
+            pieces = (width + LINES_PER_TASK - 1) / LINES_PER_TASK;
   for (i64 task = begin; task < end; task++) {
     i64 first = task % pieces * LINES_PER_TASK, count = least(LINES_PER_TASK, width - first);
     i64 from = task / pieces * blocks * width + first, to = task / pieces * width + first;
@@ -229,7 +252,9 @@ CORE(sp_core_combine_blocks) {
       number total = get(p[0], type, from + i);
       for (i64 block = 1; block < blocks; block++) {
         number x = get(p[0], type, from + block * width + i);
-        total = !is_maximum ? plus(type, total, x) : sort_key(type, x) > sort_key(type, total) ? x : total;
+        total = !is_maximum                                 ? plus(type, total, x)
+                : sort_key(type, x) > sort_key(type, total) ? x
+                                                            : total;
       }
       set(p[1], type, to + i, total);
     }
@@ -265,7 +290,8 @@ CORE(sp_core_nonzero) {
   i64 *row = (i64 *)p[1];
   for (i64 i = 0; i < s[0] && s[1]; i++) {
     if (!p[0][i]) continue;
-    for (i64 axis = s[1] - 1, rest = i; axis >= 0; rest /= s[2 + axis--]) row[axis] = rest % s[2 + axis];
+    for (i64 axis = s[1] - 1, rest = i; axis >= 0; rest /= s[2 + axis--])
+      row[axis] = rest % s[2 + axis];
     row += s[1];
   }
 }

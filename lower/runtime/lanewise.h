@@ -10,7 +10,8 @@ INLINE double real_mod(double x, double y) {
 }
 
 INLINE double real_floor_div(double x, double y) {
-  double rest = __builtin_fmod(x, y), whole = __builtin_rint((x - rest) / y) - (rest != 0 && (rest < 0) != (y < 0));
+  double rest = __builtin_fmod(x, y),
+         whole = __builtin_rint((x - rest) / y) - (rest != 0 && (rest < 0) != (y < 0));
   return y == 0 ? x / y : whole == 0 ? __builtin_copysign(0, x / y) : whole;
 }
 
@@ -25,26 +26,27 @@ INLINE i64 integer_floor_div(i64 x, i64 y) {
 
 INLINE i64 integer_pow(i64 x, i64 y) {
   u64 result = y >= 0 || x == 1 || x == -1, base = (u64)x;
-  for (u64 bits = y < 0 ? (u64)y & 1 : (u64)y; bits; bits >>= 1, base *= base) result *= bits & 1 ? base : 1;
+  for (u64 bits = y < 0 ? (u64)y & 1 : (u64)y; bits; bits >>= 1, base *= base)
+    result *= bits & 1 ? base : 1;
   return (i64)result;
 }
 
-#define WIDE_UNARY(name, function)                                  \
-  OUTLINE vf64 name##_f64(vf64 x) {                                 \
+#define WIDE_UNARY(name, function)                                        \
+  OUTLINE vf64 name##_f64(vf64 x) {                                       \
     for (int i = 0; i < LANES; i++) SET_LANE(x, i, function(LANE(x, i))); \
-    return x;                                                       \
+    return x;                                                             \
   }
 
-#define WIDE_BINARY(name, type, function)                                       \
-  OUTLINE v##type name##_##type(v##type x, v##type y) {                         \
+#define WIDE_BINARY(name, type, function)                                             \
+  OUTLINE v##type name##_##type(v##type x, v##type y) {                               \
     for (int i = 0; i < LANES; i++) SET_LANE(x, i, function(LANE(x, i), LANE(y, i))); \
-    return x;                                                                   \
+    return x;                                                                         \
   }
 
-#define NARROW(name, type, scalar, parameters, formula)  \
-  OUTLINE v##type name##_##type parameters {             \
+#define NARROW(name, type, scalar, parameters, formula)     \
+  OUTLINE v##type name##_##type parameters {                \
     for (int i = 0; i < LANES; i++) x[i] = (scalar)formula; \
-    return x;                                            \
+    return x;                                               \
   }
 
 // clang-format off

@@ -30,17 +30,21 @@ RUNTIME_API i64 sp_plan_compute(i32 op, i64 a, i64 b) { return compute(op, a, b)
 
 RUNTIME_API void sp_run_share(void *data, int share) {
   const sp_plan_job *job = data;
-  i64 each = job->tasks / job->shares, extra = job->tasks % job->shares, begin = share * each + least(share, extra);
-  job->function(job->pointers, job->sizes, begin, begin + each + (share < extra), job->scratch + share * job->scratch_size);
+  i64 each = job->tasks / job->shares, extra = job->tasks % job->shares,
+      begin = share * each + least(share, extra);
+  job->function(job->pointers, job->sizes, begin, begin + each + (share < extra),
+                job->scratch + share * job->scratch_size);
 }
 
 static char *resolve(sp_plan_run *run, sp_plan_pointer pointer) {
   const void *base = pointer.place == PLAN_IN_INPUT      ? run->input_data(run, pointer.index)
                      : pointer.place == PLAN_IN_CONSTANT ? run->constants[pointer.index]
-                     : pointer.place == PLAN_IN_RESULT   ? run->bases[pointer.index]
-                                                         : run->bases[run->plan->result_count + pointer.index];
+                     : pointer.place == PLAN_IN_RESULT
+                         ? run->bases[pointer.index]
+                         : run->bases[run->plan->result_count + pointer.index];
   // An empty view may have no memory, or start anywhere.
-  return (char *)((u64)base + (u64)run->slots[pointer.offset]);  // NOLINT(performance-no-int-to-ptr)
+  return (char *)((u64)base +
+                  (u64)run->slots[pointer.offset]);  // NOLINT(performance-no-int-to-ptr)
 }
 
 static void run_step(sp_plan_run *run, const sp_plan_step *step, char *workspace) {
@@ -49,14 +53,21 @@ static void run_step(sp_plan_run *run, const sp_plan_step *step, char *workspace
   if (slots[step->tasks] == 0) return;
   char **pointers = run->bases + plan->result_count + plan->stage_count;
   i64 *sizes = run->slots + plan->slot_count;
-  for (int i = 0; i < step->pointer_count; i++) pointers[i] = resolve(run, plan->pointers[step->first_pointer + i]);
+  for (int i = 0; i < step->pointer_count; i++)
+    pointers[i] = resolve(run, plan->pointers[step->first_pointer + i]);
   for (int i = 0; i < step->size_count; i++) sizes[i] = slots[plan->lists[step->first_size + i]];
   if (step->function < 0) {
     run->run_opaque(run, ~step->function, pointers, sizes);
     return;
   }
-  sp_plan_job job = {plan->functions[step->function], pointers, sizes, slots[step->tasks], slots[step->scratch_size], workspace,
-                     (int)least(least(run->workers, slots[step->tasks]), (i64)((u64)slots[step->work] / PLAN_LEAST_WORK))};
+  sp_plan_job job = {plan->functions[step->function],
+                     pointers,
+                     sizes,
+                     slots[step->tasks],
+                     slots[step->scratch_size],
+                     workspace,
+                     (int)least(least(run->workers, slots[step->tasks]),
+                                (i64)((u64)slots[step->work] / PLAN_LEAST_WORK))};
   if (job.shares > 1) {
     run->run_shares(run, &job);
   } else {
@@ -90,7 +101,8 @@ RUNTIME_API int sp_execute(sp_plan_run *run) {
   __builtin_memcpy(slots, plan->slots, (u64)plan->slot_count * sizeof *slots);
   slots[PLAN_WORKERS_SLOT] = run->workers;
   char *workspace = 0;
-  for (const sp_instruction *i = plan->instructions, *end = i + plan->instruction_count; i < end; i++) {
+  for (const sp_instruction *i = plan->instructions, *end = i + plan->instruction_count; i < end;
+       i++) {
     if (i->op < PLAN_INPUT) {
       slots[i->result] = compute(i->op, slots[i->a], slots[i->b]);
     } else if (i->op == PLAN_INPUT) {
@@ -115,7 +127,8 @@ RUNTIME_API void sp_format_message(const sp_plan_run *run, int message, char *te
     char piece[24] = {*at};
     if (*at == 1) {
       i64 value = run->slots[*slot++];
-      __builtin_snprintf(piece, sizeof piece, value == PLAN_NO_VALUE ? "undefined" : "%lld", (long long)value);
+      __builtin_snprintf(piece, sizeof piece, value == PLAN_NO_VALUE ? "undefined" : "%lld",
+                         (long long)value);
     }
     for (const char *from = piece; *from && text < end;) *text++ = *from++;
   }

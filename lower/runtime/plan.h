@@ -1,5 +1,6 @@
-// A compiled program is kernels and a *plan*: tables that say how to work out sizes from the inputs'
-// shapes, what to check, where buffers lie, and which steps to run. Every size has a numbered slot.
+// A compiled program is kernels and a *plan*: tables that say how to work out sizes from the
+// inputs' shapes, what to check, where buffers lie, and which steps to run. Every size has a
+// numbered slot.
 #pragma once
 
 #include "lower/runtime/cores.h"
@@ -19,12 +20,12 @@ typedef enum {
   PLAN_LESS,
   PLAN_AND,
   PLAN_OR,
-  PLAN_FIRST,    // a, or b if a has no value.
-  PLAN_IF,       // b if a is 1, and otherwise no value.
-  PLAN_INPUT,    // Dim b of input a.
-  PLAN_CHECK,    // Fails with message b unless slots[a] is 1.
-  PLAN_STAGE,    // Starts stage b, which needs slots[a] bytes of workspace.
-  PLAN_RUN,      // Runs step a.
+  PLAN_FIRST,  // a, or b if a has no value.
+  PLAN_IF,     // b if a is 1, and otherwise no value.
+  PLAN_INPUT,  // Dim b of input a.
+  PLAN_CHECK,  // Fails with message b unless slots[a] is 1.
+  PLAN_STAGE,  // Starts stage b, which needs slots[a] bytes of workspace.
+  PLAN_RUN,    // Runs step a.
 } sp_plan_op;
 
 typedef struct {
@@ -44,7 +45,7 @@ typedef struct {
   // Slots. `work` is about the count of vector operations. Each worker's scratch is at the start of
   // the workspace.
   i32 tasks, work, scratch_size;
-  i32 answer;                              // The first of two slots for s[0] and s[1], or -1.
+  i32 answer;  // The first of two slots for s[0] and s[1], or -1.
 } sp_plan_step;
 
 // Each byte 1 in the text stands for the value of the next slot in its list.

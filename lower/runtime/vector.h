@@ -28,7 +28,8 @@ INLINE vi32 first_lanes(i64 n) { return (vi32){EACH_LANE(LANE_NUMBER)} < splat_i
 #define LOAD_PART(p, n) __builtin_ia32_maskloadps256((const vf32 *)(p), first_lanes(n))
 #define STORE_PART(p, x, n) __builtin_ia32_maskstoreps256((vf32 *)(p), first_lanes(n), x)
 #elif defined(HAS_AVX512)
-#define LOAD_PART(p, n) __builtin_ia32_loadups512_mask(p, (vf32){0}, (unsigned short)((1 << (n)) - 1))
+#define LOAD_PART(p, n) \
+  __builtin_ia32_loadups512_mask(p, (vf32){0}, (unsigned short)((1 << (n)) - 1))
 #define STORE_PART(p, x, n) __builtin_ia32_storeups512_mask(p, x, (unsigned short)((1 << (n)) - 1))
 #endif
 
@@ -50,7 +51,8 @@ OUTLINE void store_words(word *p, i64 stride, vf32 x, i64 n) {
 INLINE vf32 load_f32(const void *memory, i64 stride, i64 n) {
   const word *p = memory;
   if (IS_KNOWN(stride, 0)) return splat_f32(*p);
-  if (IS_KNOWN(n, LANES)) return stride == 1 ? *(const loose_f32 *)p : (vf32){EACH_LANE(LANE_STRIDED)};
+  if (IS_KNOWN(n, LANES) && stride == 1) return *(const loose_f32 *)p;
+  if (IS_KNOWN(n, LANES)) return (vf32){EACH_LANE(LANE_STRIDED)};
 #ifdef LOAD_PART
   if (IS_KNOWN(stride, 1)) return LOAD_PART(p, n);
 #endif
@@ -141,7 +143,9 @@ INLINE vf32 round_f32(vf32 x) {
   return where_f32(abs_f32(x) < 0x1p23f, with_sign_of(x, (abs_f32(x) + 0x1p23f) - 0x1p23f), x);
 }
 
-INLINE vf32 floor_f32(vf32 x) { return where_f32(round_f32(x) > x, round_f32(x) - 1, round_f32(x)); }
+INLINE vf32 floor_f32(vf32 x) {
+  return where_f32(round_f32(x) > x, round_f32(x) - 1, round_f32(x));
+}
 
 INLINE vi32 add_i32(vi32 x, vi32 y) { return (vi32)((vu32)x + (vu32)y); }
 INLINE vi32 sub_i32(vi32 x, vi32 y) { return (vi32)((vu32)x - (vu32)y); }
@@ -168,10 +172,10 @@ INLINE vi32 to_i32_f32(vf32 x) {
 #define LANE_ACROSS_4(i) ((i) ^ 4) % LANES
 #define LANE_ACROSS_2(i) (i) ^ 2
 #define LANE_ACROSS_1(i) (i) ^ 1
-#define ACROSS(op, x)                                                   \
+#define ACROSS(op, x)                                                      \
   if (LANES > 8) x = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_8))); \
   if (LANES > 4) x = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_4))); \
-  x = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_2)));             \
+  x = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_2)));                \
   x = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_1)))
 
 INLINE double total_add_f32(double total, vf32 x) {

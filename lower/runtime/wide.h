@@ -15,58 +15,75 @@ typedef struct {
 } vi64;
 
 #define LANE(x, i) ((i) < LANES / 2 ? (x).low[(i) % (LANES / 2)] : (x).high[(i) % (LANES / 2)])
-#define SET_LANE(x, i, value) (((i) < LANES / 2 ? &(x).low : &(x).high)[0][(i) % (LANES / 2)] = (value))
+#define SET_LANE(x, i, value) \
+  (((i) < LANES / 2 ? &(x).low : &(x).high)[0][(i) % (LANES / 2)] = (value))
 #define LANE_EVEN(i) 2 * (i)
 #define LANE_LOW_PAIR(i) (i) / 2 + (i) % 2 * LANES
 #define LANE_HIGH_PAIR(i) (i) / 2 + (i) % 2 * LANES + LANES / 2
 
-INLINE vi32 to_i32_i64(vi64 x) { return SHUFFLE(vi32, (vi32)x.low, (vi32)x.high, EACH_LANE(LANE_EVEN)); }
-
-INLINE vi64 to_i64_i32(vi32 x) {
-  return (vi64){(half_i64)SHUFFLE(vi32, x, x >> 31, EACH_LANE(LANE_LOW_PAIR)), (half_i64)SHUFFLE(vi32, x, x >> 31, EACH_LANE(LANE_HIGH_PAIR))};
+INLINE vi32 to_i32_i64(vi64 x) {
+  return SHUFFLE(vi32, (vi32)x.low, (vi32)x.high, EACH_LANE(LANE_EVEN));
 }
 
-#define BOTH_HALVES(name, type, as, op)                                                \
-  INLINE v##type name##_##type(v##type x, v##type y) {                                 \
-    return (v##type){(half_##type)((as)x.low op(as) y.low), (half_##type)((as)x.high op(as) y.high)}; \
+INLINE vi64 to_i64_i32(vi32 x) {
+  return (vi64){(half_i64)SHUFFLE(vi32, x, x >> 31, EACH_LANE(LANE_LOW_PAIR)),
+                (half_i64)SHUFFLE(vi32, x, x >> 31, EACH_LANE(LANE_HIGH_PAIR))};
+}
+
+#define BOTH_HALVES(name, type, as, op)                        \
+  INLINE v##type name##_##type(v##type x, v##type y) {         \
+    return (v##type){(half_##type)((as)x.low op(as) y.low),    \
+                     (half_##type)((as)x.high op(as) y.high)}; \
   }
 
-#define WIDE_TYPE(type, scalar)                                                                            \
-  typedef scalar loose_##type __attribute__((vector_size(4 * LANES), aligned(8), may_alias));               \
-  INLINE v##type splat_##type(scalar x) { return (v##type){x - (half_##type){0}, x - (half_##type){0}}; }   \
-  OUTLINE v##type load_some_##type(const scalar *p, i64 stride, i64 n) {                                    \
-    v##type x = splat_##type(0);                                                                            \
-    for (int i = 0; i < n; i++) SET_LANE(x, i, p[i * stride]);                                              \
-    return x;                                                                                               \
-  }                                                                                                         \
-  OUTLINE void store_some_##type(scalar *p, i64 stride, v##type x, i64 n) {                                 \
-    for (int i = 0; i < n; i++) p[i * stride] = LANE(x, i);                                                 \
-  }                                                                                                         \
-  INLINE v##type load_##type(const void *memory, i64 stride, i64 n) {                                       \
-    const loose_##type *p = memory;                                                                         \
-    if (IS_KNOWN(stride, 0)) return splat_##type(*(const scalar *)memory);                                  \
-    return IS_KNOWN(n, LANES) && stride == 1 ? (v##type){p[0], p[1]} : load_some_##type(memory, stride, n); \
-  }                                                                                                         \
-  INLINE void store_##type(void *memory, i64 stride, v##type x, i64 n) {                                    \
-    if (IS_KNOWN(n, LANES) && stride == 1) {                                                                \
-      ((loose_##type *)memory)[0] = x.low;                                                                  \
-      ((loose_##type *)memory)[1] = x.high;                                                                 \
-    } else {                                                                                                \
-      store_some_##type(memory, stride, x, n);                                                              \
-    }                                                                                                       \
-  }                                                                                                         \
-  INLINE vi32 equal_##type(v##type x, v##type y) { return to_i32_i64((vi64){(half_i64)(x.low == y.low), (half_i64)(x.high == y.high)}); } \
-  INLINE vi32 less_##type(v##type x, v##type y) { return to_i32_i64((vi64){(half_i64)(x.low < y.low), (half_i64)(x.high < y.high)}); }    \
-  INLINE v##type where_##type(vi32 c, v##type x, v##type y) {                                               \
-    vi64 m = to_i64_i32(c);                                                                                 \
-    return (v##type){(half_##type)((m.low & (half_i64)x.low) | (~m.low & (half_i64)y.low)),                 \
-                     (half_##type)((m.high & (half_i64)x.high) | (~m.high & (half_i64)y.high))};            \
-  }                                                                                                         \
-  INLINE v##type maximum_##type(v##type x, v##type y) { return where_##type(less_##type(y, x) | ~equal_##type(x, x), x, y); } \
-  INLINE v##type minimum_##type(v##type x, v##type y) { return where_##type(less_##type(x, y) | ~equal_##type(x, x), x, y); } \
-  OUTLINE scalar total_maximum_##type(scalar total, v##type x) {                                            \
-    for (int i = 0; i < LANES; i++) total = LANE(maximum_##type(splat_##type(total), splat_##type(LANE(x, i))), 0); \
-    return total;                                                                                           \
+#define WIDE_TYPE(type, scalar)                                                                  \
+  typedef scalar loose_##type __attribute__((vector_size(4 * LANES), aligned(8), may_alias));    \
+  INLINE v##type splat_##type(scalar x) {                                                        \
+    return (v##type){x - (half_##type){0}, x - (half_##type){0}};                                \
+  }                                                                                              \
+  OUTLINE v##type load_some_##type(const scalar *p, i64 stride, i64 n) {                         \
+    v##type x = splat_##type(0);                                                                 \
+    for (int i = 0; i < n; i++) SET_LANE(x, i, p[i * stride]);                                   \
+    return x;                                                                                    \
+  }                                                                                              \
+  OUTLINE void store_some_##type(scalar *p, i64 stride, v##type x, i64 n) {                      \
+    for (int i = 0; i < n; i++) p[i * stride] = LANE(x, i);                                      \
+  }                                                                                              \
+  INLINE v##type load_##type(const void *memory, i64 stride, i64 n) {                            \
+    const loose_##type *p = memory;                                                              \
+    if (IS_KNOWN(stride, 0)) return splat_##type(*(const scalar *)memory);                       \
+    return IS_KNOWN(n, LANES) && stride == 1 ? (v##type){p[0], p[1]}                             \
+                                             : load_some_##type(memory, stride, n);              \
+  }                                                                                              \
+  INLINE void store_##type(void *memory, i64 stride, v##type x, i64 n) {                         \
+    if (IS_KNOWN(n, LANES) && stride == 1) {                                                     \
+      ((loose_##type *)memory)[0] = x.low;                                                       \
+      ((loose_##type *)memory)[1] = x.high;                                                      \
+    } else {                                                                                     \
+      store_some_##type(memory, stride, x, n);                                                   \
+    }                                                                                            \
+  }                                                                                              \
+  INLINE vi32 equal_##type(v##type x, v##type y) {                                               \
+    return to_i32_i64((vi64){(half_i64)(x.low == y.low), (half_i64)(x.high == y.high)});         \
+  }                                                                                              \
+  INLINE vi32 less_##type(v##type x, v##type y) {                                                \
+    return to_i32_i64((vi64){(half_i64)(x.low < y.low), (half_i64)(x.high < y.high)});           \
+  }                                                                                              \
+  INLINE v##type where_##type(vi32 c, v##type x, v##type y) {                                    \
+    vi64 m = to_i64_i32(c);                                                                      \
+    return (v##type){(half_##type)((m.low & (half_i64)x.low) | (~m.low & (half_i64)y.low)),      \
+                     (half_##type)((m.high & (half_i64)x.high) | (~m.high & (half_i64)y.high))}; \
+  }                                                                                              \
+  INLINE v##type maximum_##type(v##type x, v##type y) {                                          \
+    return where_##type(less_##type(y, x) | ~equal_##type(x, x), x, y);                          \
+  }                                                                                              \
+  INLINE v##type minimum_##type(v##type x, v##type y) {                                          \
+    return where_##type(less_##type(x, y) | ~equal_##type(x, x), x, y);                          \
+  }                                                                                              \
+  OUTLINE scalar total_maximum_##type(scalar total, v##type x) {                                 \
+    for (int i = 0; i < LANES; i++)                                                              \
+      total = LANE(maximum_##type(splat_##type(total), splat_##type(LANE(x, i))), 0);            \
+    return total;                                                                                \
   }
 
 WIDE_TYPE(f64, double)
@@ -82,16 +99,22 @@ BOTH_HALVES(bitwise_and, i64, half_u64, &)
 BOTH_HALVES(bitwise_or, i64, half_u64, |)
 BOTH_HALVES(bitwise_xor, i64, half_u64, ^)
 
-INLINE vi64 shift_right_i64(vi64 x, vi64 y) { return (vi64){x.low >> y.low[0], x.high >> y.low[0]}; }
-INLINE vi64 abs_i64(vi64 x) { return where_i64(less_i64(x, splat_i64(0)), sub_i64(splat_i64(0), x), x); }
+INLINE vi64 shift_right_i64(vi64 x, vi64 y) {
+  return (vi64){x.low >> y.low[0], x.high >> y.low[0]};
+}
+INLINE vi64 abs_i64(vi64 x) {
+  return where_i64(less_i64(x, splat_i64(0)), sub_i64(splat_i64(0), x), x);
+}
 
 INLINE vf64 abs_f64(vf64 x) {
-  return (vf64){(half_f64)((half_i64)x.low & __INT64_MAX__), (half_f64)((half_i64)x.high & __INT64_MAX__)};
+  return (vf64){(half_f64)((half_i64)x.low & __INT64_MAX__),
+                (half_f64)((half_i64)x.high & __INT64_MAX__)};
 }
 
 // first, first + step, and so on.
 INLINE vi64 ramp(i64 first, i64 step) {
-  return add_i64(splat_i64(first), mul_i64(splat_i64(step), to_i64_i32((vi32){EACH_LANE(LANE_NUMBER)})));
+  return add_i64(splat_i64(first),
+                 mul_i64(splat_i64(step), to_i64_i32((vi32){EACH_LANE(LANE_NUMBER)})));
 }
 
 OUTLINE double total_add_f64(double total, vf64 x) {
@@ -107,7 +130,10 @@ OUTLINE i64 total_add_i64(i64 total, vi64 x) {
 #define LANE_TO_F32(i) (float)LANE(x, i)
 INLINE vf32 to_f32_f64(vf64 x) { return (vf32){EACH_LANE(LANE_TO_F32)}; }
 INLINE vf32 to_f32_i64(vi64 x) { return (vf32){EACH_LANE(LANE_TO_F32)}; }
-INLINE vf64 to_f64_i64(vi64 x) { return (vf64){__builtin_convertvector(x.low, half_f64), __builtin_convertvector(x.high, half_f64)}; }
+INLINE vf64 to_f64_i64(vi64 x) {
+  return (vf64){__builtin_convertvector(x.low, half_f64),
+                __builtin_convertvector(x.high, half_f64)};
+}
 INLINE vf64 to_f64_i32(vi32 x) { return to_f64_i64(to_i64_i32(x)); }
 
 OUTLINE vf64 to_f64_f32(vf32 x) {
@@ -120,7 +146,11 @@ OUTLINE vi64 to_i64_f64(vf64 x) {
   vi64 y = splat_i64(0);
   for (int i = 0; i < LANES; i++) {
     double real = LANE(x, i);
-    SET_LANE(y, i, real >= 0x1p63 ? __INT64_MAX__ : real <= -0x1p63 ? -__INT64_MAX__ - 1 : __builtin_isnan(real) ? 0 : (i64)real);
+    SET_LANE(y, i,
+             real >= 0x1p63          ? __INT64_MAX__
+             : real <= -0x1p63       ? -__INT64_MAX__ - 1
+             : __builtin_isnan(real) ? 0
+                                     : (i64)real);
   }
   return y;
 }
@@ -128,7 +158,8 @@ OUTLINE vi64 to_i64_f64(vf64 x) {
 INLINE vi64 to_i64_f32(vf32 x) { return to_i64_f64(to_f64_f32(x)); }
 
 INLINE vi32 to_i32_f64(vf64 x) {
-  return to_i32_i64(minimum_i64(maximum_i64(to_i64_f64(x), splat_i64(-__INT32_MAX__ - 1)), splat_i64(__INT32_MAX__)));
+  return to_i32_i64(minimum_i64(maximum_i64(to_i64_f64(x), splat_i64(-__INT32_MAX__ - 1)),
+                                splat_i64(__INT32_MAX__)));
 }
 
 // Where an index points, in an axis of `size`. Its check has already passed.
@@ -136,7 +167,8 @@ INLINE i64 wrapped(i64 index, i64 size) { return index < 0 ? index + size : inde
 
 // Copies the element that each lane's index names into `lanes`. A value that does not change along
 // an empty loop is still computed, so an index that is out of range is passed over.
-OUTLINE void *gather(void *lanes, const void *p, i64 stride, vi64 index, i64 axis_stride, i64 size, i64 n, i64 bytes) {
+OUTLINE void *gather(void *lanes, const void *p, i64 stride, vi64 index, i64 axis_stride, i64 size,
+                     i64 n, i64 bytes) {
   for (int i = 0; i < n; i++) {
     i64 at = wrapped(LANE(index, i), size);
     if ((u64)at >= (u64)size) continue;

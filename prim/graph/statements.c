@@ -157,7 +157,7 @@ sp_dim sp_size_from(sp_value x) {
   if (x->data)
     return sp_const(&f->shapes, -INT64_MAX);  // The one number that contents cannot hold.
   if (x->dtype < SP_I32) return sp_size_from(sp_cast(x, SP_I32));
- sp_dim symbol = sp_new_symbol(&f->shapes, NULL, true, INT64_MIN);
+  sp_dim symbol = sp_new_symbol(&f->shapes, NULL, true, INT64_MIN);
   sp_call call =
       make_statement(f, &sp_bind_statement, (sp_arg[]){sp_value_arg(x), sp_dim_arg(symbol)});
   call.end_symbol = f->shapes.symbols.count;
