@@ -195,7 +195,7 @@ static sp_wire write_where(sp_exporter *e, const sp_node *node, const sp_wire *x
 #define UNARY(name, op) RULE(name, sp_wire_unary(op, x[0]))
 #define BINARY(name, op) RULE(name, SP_WIRE(op, x[0], x[1]))
 #define ROUNDING(name, op) RULE(name, sp_is_float(node->dtype) ? sp_wire_unary(op, x[0]) : x[0])
-#define BITWISE(name, op) BINARY(name, node->dtype == SP_BOOL ? op : "Bitwise" op)
+#define BITWISE(name, op) BINARY(name, node->dtype == SP_BOOL ? #op : "Bitwise" #op)
 #define WIDENED(name) {#name, write_##name}
 #define AS_IT_IS(name) {#name, write_##name, .keeps_types = true}
 
@@ -223,9 +223,9 @@ RULE(maximum, sp_wire_maximum(x[0], x[1]))
 RULE(minimum, sp_wire_minimum(x[0], x[1]))
 BINARY(equal, "Equal")
 BINARY(less, "Less")
-BITWISE(bitwise_and, "And")
-BITWISE(bitwise_or, "Or")
-BITWISE(bitwise_xor, "Xor")
+BITWISE(bitwise_and, And)
+BITWISE(bitwise_or, Or)
+BITWISE(bitwise_xor, Xor)
 
 const sp_export_rule sp_export_math_rules[] = {
     WIDENED(abs), WIDENED(floor), WIDENED(round), WIDENED(sqrt), WIDENED(exp), WIDENED(expm1),

@@ -3,8 +3,11 @@
 
 enum { SP_ONNX_GRAPH = 5, GRAPH_FIELD = 6, MAX_VARINT_BYTES = 10 };
 
-#define NEW_MESSAGE(e, type, initial) \
-  ((type *)sp_arena_copy((e)->arena, &(type)initial, 1, sizeof(type)))
+static void *new_message(sp_exporter *e, const ProtobufCMessageDescriptor *type) {
+  void *message = sp_arena_take(e->arena, 1, type->sizeof_message);
+  protobuf_c_message_init(type, message);
+  return message;
+}
 
 char *sp_wire_unique_name(sp_exporter *e, sp_table *taken, const char *wanted) {
   bool is_named = wanted && *wanted;
@@ -28,7 +31,7 @@ sp_bytes sp_wire_pack(sp_arena *arena, const ProtobufCMessage *message) {
 // ---- Types, tensors and graphs
 
 static SpOnnx__Dim *dim_message(sp_exporter *e, sp_dim dim) {
-  SpOnnx__Dim *message = NEW_MESSAGE(e, SpOnnx__Dim, SP_ONNX__DIM__INIT);
+  SpOnnx__Dim *message = new_message(e, &sp_onnx__dim__descriptor);
   message->has_dim_value = sp_is_constant(dim);
   message->dim_value = dim->constant;
   if (!sp_is_constant(dim))
@@ -37,7 +40,7 @@ static SpOnnx__Dim *dim_message(sp_exporter *e, sp_dim dim) {
 }
 
 static SpOnnx__Shape *shape_message(sp_exporter *e, const sp_shape *shape) {
-  SpOnnx__Shape *message = NEW_MESSAGE(e, SpOnnx__Shape, SP_ONNX__SHAPE__INIT);
+  SpOnnx__Shape *message = new_message(e, &sp_onnx__shape__descriptor);
   message->n_dim = (size_t)shape->rank;
   message->dim = SP_NEW(e->arena, SpOnnx__Dim *, shape->rank);
   for (int axis = 0; axis < shape->rank; axis++)
@@ -47,19 +50,19 @@ static SpOnnx__Shape *shape_message(sp_exporter *e, const sp_shape *shape) {
 
 SpOnnx__ValueInfo *sp_wire_describe(sp_wire x, const sp_shape *shape) {
   sp_exporter *e = x->exporter;
-  SpOnnx__TensorType *type = NEW_MESSAGE(e, SpOnnx__TensorType, SP_ONNX__TENSOR_TYPE__INIT);
+  SpOnnx__TensorType *type = new_message(e, &sp_onnx__tensor_type__descriptor);
   type->has_elem_type = true;
   type->elem_type = sp_onnx_type_code(x->dtype);
   type->shape = shape ? shape_message(e, shape) : NULL;
-  SpOnnx__ValueInfo *info = NEW_MESSAGE(e, SpOnnx__ValueInfo, SP_ONNX__VALUE_INFO__INIT);
+  SpOnnx__ValueInfo *info = new_message(e, &sp_onnx__value_info__descriptor);
   info->name = (char *)x->name;
-  info->type = NEW_MESSAGE(e, SpOnnx__Type, SP_ONNX__TYPE__INIT);
+  info->type = new_message(e, &sp_onnx__type__descriptor);
   info->type->tensor_type = type;
   return info;
 }
 
 SpOnnx__Tensor *sp_wire_tensor_message(sp_exporter *e, const sp_tensor *tensor) {
-  SpOnnx__Tensor *message = NEW_MESSAGE(e, SpOnnx__Tensor, SP_ONNX__TENSOR__INIT);
+  SpOnnx__Tensor *message = new_message(e, &sp_onnx__tensor__descriptor);
   message->n_dims = (size_t)tensor->rank;
   message->dims = SP_COPY(e->arena, tensor->shape, tensor->rank);
   message->has_data_type = true;
@@ -71,7 +74,7 @@ SpOnnx__Tensor *sp_wire_tensor_message(sp_exporter *e, const sp_tensor *tensor) 
 }
 
 SpOnnx__Graph *sp_wire_graph_message(sp_exporter *e, const sp_wire_graph *graph, const char *name) {
-  SpOnnx__Graph *message = NEW_MESSAGE(e, SpOnnx__Graph, SP_ONNX__GRAPH__INIT);
+  SpOnnx__Graph *message = new_message(e, &sp_onnx__graph__descriptor);
   message->name = (char *)name;
   message->n_node = (size_t)graph->nodes.count;
   message->node = graph->nodes.items;
@@ -86,7 +89,7 @@ SpOnnx__Graph *sp_wire_graph_message(sp_exporter *e, const sp_wire_graph *graph,
 
 static SpOnnx__Attribute *add_attribute(sp_exporter *e, SpOnnx__Node *node, const char *name,
                                         int type) {
-  SpOnnx__Attribute *attribute = NEW_MESSAGE(e, SpOnnx__Attribute, SP_ONNX__ATTRIBUTE__INIT);
+  SpOnnx__Attribute *attribute = new_message(e, &sp_onnx__attribute__descriptor);
   attribute->name = (char *)name;
   attribute->has_type = true;
   attribute->type = type;
@@ -152,7 +155,7 @@ static char **names_of(sp_exporter *e, const sp_wire *wires, int count) {
 }
 
 SpOnnx__Node *sp_wire_list_node(sp_exporter *e, const char *op, const sp_wire *inputs, int count) {
-  SpOnnx__Node *node = NEW_MESSAGE(e, SpOnnx__Node, SP_ONNX__NODE__INIT);
+  SpOnnx__Node *node = new_message(e, &sp_onnx__node__descriptor);
   node->op_type = (char *)op;
   node->n_input = (size_t)count;
   node->input = names_of(e, inputs, count);
