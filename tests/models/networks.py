@@ -46,7 +46,7 @@ class ResNet18(nn.Module):
 
 class DistilGpt2(nn.Module):
     def __init__(self) -> None:
-        from transformers import AutoModelForCausalLM  # noqa: PLC0415 - it takes seconds to import.
+        from transformers import AutoModelForCausalLM  # It takes seconds to import.
 
         super().__init__()
         self.model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2", attn_implementation="eager")
