@@ -178,7 +178,7 @@ static bool is_all_ones(sp_value x) {
   while (!x->data && x->node && x->node->op->spec.only_moves && x->node->operands.count == 1)
     x = x->node->operands.items[0];
   sp_tensor known;
-  bool is_ones = sp_value_data(x, &known) && !x->node->blob;
+  bool is_ones = x->data && sp_value_data(x, &known);
   for (int64_t i = 0; is_ones && i < sp_element_count(&known); i++)
     is_ones = sp_load_real(&known, i) == 1;
   return is_ones;

@@ -85,10 +85,11 @@ static sp_value attention(const sp_call *call) {
   sp_check(call->function, sp_dim_eq(sp_size(k, -2), sp_size(v, -2)),
            "k and v must have the same length");
   sp_value products = grouped_matmul(q, sp_swap_axes(k, k->rank - 2, k->rank - 1));
-  sp_value scaled = sp_mul(products, scale_of(call)), scores = scaled;
+  sp_value scores = sp_mul(products, scale_of(call));
   if (sp_has(call, "mask")) scores = masked(call, scores, sp_input(call, "mask"));
   if (sp_flag_attr(call, "causal")) scores = without_future(scores, sp_size_attr(call, "offset"));
-  return grouped_matmul(along(scores == scaled ? "softmax" : "safe_softmax", scores, -1), v);
+  bool hides_keys = sp_has(call, "mask") || sp_flag_attr(call, "causal");
+  return grouped_matmul(along(hides_keys ? "safe_softmax" : "softmax", scores, -1), v);
 }
 
 #define ALONG_AXIS "x: float, *, axis: int = -1"

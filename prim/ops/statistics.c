@@ -154,7 +154,7 @@ static sp_value p_norm_rule(const sp_call *call) {
 static sp_value ranked(rows r, sp_dim place) {
   sp_function *f = r.x->function;
   sp_value order = SP_OP(f, "argsort", SP_ARG(r.x), SP_ATTR("axis", r.axis));
-  sp_shape shape = sp_reduced_shape(r.x, SP_AXIS(r.axis), true);
+  sp_shape shape = sp_with_dim(sp_shape_of(r.x), r.axis, sp_size_of(f, 1));
   return sp_take(r.x, sp_take(order, sp_full(f, SP_I64, shape, SP_ARG(place)), r.axis), r.axis);
 }
 
