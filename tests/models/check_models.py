@@ -26,8 +26,7 @@ from huggingface_hub import hf_hub_download
 Arrays = dict[str, np.ndarray]
 Sizes = dict[str, int]
 
-TOLERANCE = 1e-4  # Of an output's range.
-GRADIENT_TOLERANCE = 1e-3  # Of a gradient's largest element.
+TOLERANCE = 1e-4  # Of an output's range, or of a gradient's largest element.
 
 
 @dataclass
@@ -186,7 +185,7 @@ def check_outputs(symprim: Symprim, model: Model, path: Path) -> str:
             worst = max(worst, difference(found, wanted) / float(np.ptp(wanted)))
         require(worst <= TOLERANCE, f"at {sizes}, off by {worst:.1e} of the range")
         caches.add(frozenset(symprim.cache.rglob("*")))
-    require(len(caches) == 1, "another shape was compiled again")
+    require(len(caches) == 1 and all(caches), "the model was not compiled exactly once")
     return f"within {worst:.1e} of the range at {len(model.shapes)} shapes"
 
 
@@ -209,14 +208,15 @@ def check_gradients(symprim: Symprim, model: Model, path: Path, *, exported: boo
     distinct = {gradient.ctypes.data for gradient in wanted.values()}
     require(len(names) == len(distinct), f"the model names {len(names)} of {len(distinct)} parameters")
     graph = symprim.folder / ("gradient.onnx" if exported else "gradient.prim")
-    symprim.call("grad", path, "--wrt", ",".join(names), "-o", graph)
+    symprim.call("grad", path, *(["--wrt", ",".join(names)] if exported else ["--wrt-weights"]), "-o", graph)
     if exported:
         onnx.checker.check_model(graph)
     results = (run_onnxruntime if exported else symprim.run)(graph, inputs + seeds)
+    require(len(results) == len(seeds) + len(names), f"{len(results) - len(seeds)} gradients, not {len(names)}")
     worst = 0.0
     for name, found in zip(names, results[len(seeds) :], strict=True):
         worst = max(worst, difference(found, wanted[name]) / float(np.abs(wanted[name]).max()))
-        require(worst <= GRADIENT_TOLERANCE, f"the gradient of {name} is off by {worst:.1e} of its largest element")
+        require(worst <= TOLERANCE, f"the gradient of {name} is off by {worst:.1e} of its largest element")
     return f"{len(names)} weights, within {worst:.1e}"
 
 

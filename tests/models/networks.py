@@ -63,6 +63,8 @@ class DecoderLayer(nn.Module):
         self.norm1, self.norm2 = nn.LayerNorm(16), nn.LayerNorm(16)
         self.qkv, self.out = nn.Linear(16, 48), nn.Linear(16, 16)
         self.mlp = nn.Sequential(nn.Linear(16, 64), nn.GELU(), nn.Linear(64, 16))
+        for parameter in self.norm2.parameters():  # The exporter would merge two equal weights.
+            nn.init.normal_(parameter)
 
     @staticmethod
     def rotate(x: Tensor, positions: Tensor) -> Tensor:
