@@ -176,10 +176,9 @@ static void NAMED(product)(i64 rows, i64 columns, i64 depth, MATRIX a, MATRIX b,
   i64 slab = is_thin ? 32 : DEPTH, in_place = is_thin ? columns / WIDTH * WIDTH : 0;
   ELEMENT *spare = scratch + DEPTH * BLOCK_COLUMNS;
   for (i64 k = 0; k == 0 || k < depth; k += slab) {
-    if (in_place)
-      NAMED(block)
-      (rows, in_place, least(slab, depth - k), NAMED(from)(a, 0, k), NAMED(from)(b, k, 0), WIDTH, c,
-       k > 0, spare);
+    if (in_place) NAMED(block)
+    (rows, in_place, least(slab, depth - k), NAMED(from)(a, 0, k), NAMED(from)(b, k, 0), WIDTH, c,
+     k > 0, spare);
   }
   for (i64 j = in_place; j < columns; j += BLOCK_COLUMNS) {
     for (i64 k = 0; k == 0 || k < depth; k += slab) {

@@ -1,0 +1,90 @@
+"""Whole programs, and the passes over them."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from . import _core
+
+_BACKENDS = {None: 0, "native": 1, "reference": 2}
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+class Function:
+    """A tensor program. Each pass returns a new one, and `str` gives the text format."""
+
+    def __init__(self, handle: _core._Function) -> None:
+        self._handle = handle
+
+    def __str__(self) -> str:
+        return _core.text(self._handle, False)
+
+    def assume(self, fact: str) -> None:
+        """Adds a fact, such as "n % 2 == 0", which passes use and each run checks."""
+        _core.assume(self._handle, fact)
+
+    def grad(self, wrt: Iterable[str] | None = None) -> Function:
+        """Adds a parameter for each float result's gradient, and a result for each of `wrt`'s.
+
+        `wrt` names parameters or weights, and is every float parameter by default.
+        """
+        return Function(_core.grad(self._handle, _names(wrt or ()), wrt is None))
+
+    def decompose(self, keep: Iterable[str] = (), *, only: bool = False, symbolic: bool = False) -> Function:
+        """Rewrites all but the ops in `keep` into primitives.
+
+        With `only`, other primitives must go too. With `symbolic`, sizes stay expressions.
+        """
+        return Function(_core.decompose(self._handle, _names(keep), only, symbolic))
+
+    def split_grad(self) -> tuple[Function, Function]:
+        """Cuts a result of `grad` into a forward function that saves values, and a backward one."""
+        forward, backward = _core.split_grad(self._handle)
+        return Function(forward), Function(backward)
+
+    def weights(self) -> dict[str, NDArray[Any]]:
+        """Copies of the trainable weights, in the order that `lift_weights` gives them."""
+        return dict(_core.weights(self._handle))
+
+    def lift_weights(self) -> Function:
+        """Turns each trainable weight into a parameter, after the old ones."""
+        return Function(_core.lift_weights(self._handle))
+
+    def compile(self, threads: int = 0, backend: Literal["native", "reference"] | None = None) -> _core.Program:
+        """Compiles once for every shape. 0 threads means one a core."""
+        if backend not in _BACKENDS:
+            raise _core.Error(f"backend must be 'native' or 'reference', not {backend!r}")
+        program = _core.compile(self._handle, _BACKENDS[backend], threads)
+        if backend is None and program.backend == "reference":
+            warnings.warn("no C compiler was found, so the slow reference evaluator runs", RuntimeWarning, stacklevel=2)
+        return program
+
+    def kernels(self) -> str:
+        """The fused kernels, as loops to read."""
+        return _core.text(self._handle, True)
+
+    def save(self, path: str | os.PathLike[str], *, prefix: str | None = None) -> None:
+        """The ending picks .prim, .onnx, .dot, or .c, whose names start with `prefix`."""
+        encoded = os.fsencode(path)
+        if encoded.endswith(b".c") or prefix is not None:
+            _core.save_c(self._handle, encoded, prefix)
+        else:
+            _core.save(self._handle, encoded)
+
+
+def parse(text: str) -> Function:
+    """Reads the text format."""
+    return Function(_core.parse(text))
+
+
+def load(path: str | os.PathLike[str]) -> Function:
+    """Reads a .prim or .onnx file."""
+    return Function(_core.load(os.fsencode(path)))
