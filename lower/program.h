@@ -29,6 +29,11 @@ sp_program *sp_compile_function(const sp_function *function, const sp_compile_op
 // Checks the caller's buffer for a result against `wanted`, or finds it one.
 void *sp_result_buffer(sp_run *run, int index, const sp_tensor *wanted);
 
+// sweep.c. With `only_dynamic` there is one compile, and no finite differences.
+sp_status sp_sweep_forms(const sp_function *function, uint64_t seed,
+                         void (*report)(void *user, const sp_trial *trial), void *user,
+                         bool only_dynamic);
+
 // native.c
 bool sp_has_compiler(sp_context *context);
 void sp_build_native(sp_program *program);

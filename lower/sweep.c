@@ -16,6 +16,7 @@ typedef struct {
   uint64_t random;
   void (*report)(void *user, const sp_trial *trial);
   void *user;
+  bool only_dynamic;
   sp_arena *arena;
   sp_dims symbols;
   const int64_t *pinned;  // For the form being built: a size for each symbol, or -1.
@@ -285,7 +286,7 @@ static void judge(sweep *s, tensors inputs, sp_trial *trial) {
   tensors exact = run(s, s->exact, widened(s, inputs));
   int slopes = 0;
   const char *wrong = compare(s, found, wanted, exact);
-  if (!wrong && exact.items && !s->pinned && !stops_gradients(s->f))
+  if (!wrong && exact.items && !s->pinned && !s->only_dynamic && !stops_gradients(s->f))
     wrong = compare_slopes(s, inputs, exact, &slopes);
   trial->outcome = wrong ? SP_OUTCOME_FAILED : SP_OUTCOME_PASSED;
   const char *backends = s->tested->native ? "native = reference" : "reference only";
@@ -365,7 +366,7 @@ static void run_sweep(sp_arena *arena, void *data) {
   build_program(s, &s->reference, NULL, SP_BACKEND_REFERENCE, true);
   build_program(s, &s->exact, NULL, SP_BACKEND_REFERENCE, true);
   try_form(s, "dynamic", NULL);
-  int64_t *pinned = s->symbols.count ? draw_sizes(s, NULL) : NULL;
+  int64_t *pinned = s->symbols.count && !s->only_dynamic ? draw_sizes(s, NULL) : NULL;
   if (pinned) try_form(s, "static", pinned);
   for (int i = (int)(sp_random_bits(&s->random) % 2); pinned && i < s->symbols.count; i += 2)
     pinned[i] = -1;
@@ -377,14 +378,20 @@ static void run_sweep(sp_arena *arena, void *data) {
             s->error.message);
 }
 
-sp_status sp_sweep(const sp_function *function, uint64_t seed,
-                   void (*report)(void *user, const sp_trial *trial), void *user) {
+sp_status sp_sweep_forms(const sp_function *function, uint64_t seed,
+                         void (*report)(void *user, const sp_trial *trial), void *user,
+                         bool only_dynamic) {
   if (!function) return SP_ERROR_INVALID;
-  sweep s = {function, seed, report, user};
+  sweep s = {function, seed, report, user, only_dynamic};
   sp_status status = sp_public_work(function->context, run_sweep, &s);
   sp_function_free(s.form);
   sp_function_free(s.gradient);
   sp_program *programs[] = {s.forward, s.reference, s.exact, s.tested};
   for (int i = 0; i < SP_COUNT(programs); i++) sp_program_free(programs[i]);
   return status;
+}
+
+sp_status sp_sweep(const sp_function *function, uint64_t seed,
+                   void (*report)(void *user, const sp_trial *trial), void *user) {
+  return sp_sweep_forms(function, seed, report, user, false);
 }

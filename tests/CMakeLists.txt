@@ -1,6 +1,8 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(Criterion REQUIRED IMPORTED_TARGET criterion)
 
+add_subdirectory(bench)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.c base/*.c symshape/*.c prim/*.c lower/*.c cli/*.c)
 if(NOT SYMPRIM_ONNX)
   list(FILTER sources EXCLUDE REGEX "/tests/prim/onnx/")

@@ -3,11 +3,10 @@
 #include <ftw.h>
 #include <math.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/file.h"
-#include "prim/eval/tensor.h"
+#include "lower/program.h"
 
 static sp_context *the_context;
 static char folder[] = "/tmp/symprim-test-XXXXXX";
@@ -180,7 +179,10 @@ void expect_run(const sp_function *function, sp_backend backend, const char *inp
     expect_tensor(&out[i], strsep(&rest, ";"), text_of("%s, result %d", label, i));
 }
 
+static int passed_trials;
+
 static void expect_trial(void *label, const sp_trial *trial) {
+  passed_trials += trial->outcome == SP_OUTCOME_PASSED;
   cr_expect_neq(trial->outcome, SP_OUTCOME_FAILED, "%s, %s, %s: %s", (const char *)label,
                 trial->form, trial->sizes, trial->detail);
 }
@@ -188,6 +190,14 @@ static void expect_trial(void *label, const sp_trial *trial) {
 void expect_sweep_passes(const sp_function *function, uint64_t seed, const char *label) {
   cr_expect_eq(sp_sweep(function, seed, expect_trial, (void *)label), SP_OK, "%s, seed %llu: %s",
                label, (unsigned long long)seed, take_error());
+}
+
+int expect_dynamic_form_passes(const sp_function *function, uint64_t seed, const char *label) {
+  passed_trials = 0;
+  sp_sweep_forms(function, seed, expect_trial, (void *)label, true);
+  const char *error = take_error();
+  cr_expect(!*error || strstr(error, "no sizes and inputs were found"), "%s: %s", label, error);
+  return passed_trials;
 }
 
 int count_of(const char *text, const char *part) {

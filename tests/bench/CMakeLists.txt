@@ -1,0 +1,11 @@
+pkg_check_modules(OpenBLAS IMPORTED_TARGET openblas)
+if(NOT OpenBLAS_FOUND)
+  return()
+endif()
+
+add_executable(symprim_bench EXCLUDE_FROM_ALL main.c kernels.c matmul.c compiler.c)
+symprim_set_flags(symprim_bench)
+target_include_directories(symprim_bench PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(symprim_bench PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(symprim_bench PRIVATE symprim::lower PkgConfig::OpenBLAS)
+set_target_properties(symprim_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

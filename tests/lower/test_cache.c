@@ -1,0 +1,139 @@
+// The compiler and its cache, when things go wrong.
+#include <glob.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <utime.h>
+
+#include "lower/jit/jit.h"
+#include "tests/support/support.h"
+
+static const char *folder;
+
+static void use_own_cache(void) {
+  setenv("SYMPRIM_CACHE_DIR", folder = scratch_path("my \"cache\" $x"), 1);
+}
+TestSuite(cache, .init = use_own_cache);
+
+static sp_function *doubling(void) { return parse("%x: f32[n]", "%y = add(%x, %x); return %y"); }
+static void expect_doubling_runs(void) {
+  expect_run(doubling(), SP_BACKEND_NATIVE, "[1, 2]", "[2, 4]", "doubling");
+}
+static void expect_square_runs(void) {
+  expect_run(parse("%x: f32[n]", "%y = mul(%x, %x); return %y"), SP_BACKEND_NATIVE, "[3]", "[9]",
+             "square");
+}
+
+static const char *only_entry(void) {
+  glob_t found;
+  cr_assert(glob(text_of("%s/*", folder), 0, NULL, &found) == 0 && found.gl_pathc == 1);
+  const char *path = text_of("%s", found.gl_pathv[0]);
+  globfree(&found);
+  return path;
+}
+
+static void use_compiler(const char *name, const char *commands) {
+  const char *script = text_of("#!/bin/sh\n%s\n", commands),
+             *path = write_scratch_file(name, script, strlen(script));
+  chmod(path, 0700);
+  setenv("SYMPRIM_CC", path, 1);
+}
+
+static void use_counting_compiler(const char *name) {
+  use_compiler(name, text_of("echo ran >> '%s'; exec cc \"$@\"", scratch_path("runs")));
+}
+static int compiler_runs(void) { return count_of(read_whole_file(scratch_path("runs")), "ran"); }
+
+Test(cache, is_private_and_keyed_by_source_and_compiler) {
+  use_counting_compiler("my cc");
+  expect_doubling_runs();
+  expect_doubling_runs();
+  cr_expect_eq(compiler_runs(), 1);
+  struct stat status;
+  cr_expect(stat(folder, &status) == 0 && (status.st_mode & 077) == 0);
+  cr_expect(stat(only_entry(), &status) == 0 && (status.st_mode & 077) == 0);
+  expect_square_runs();
+  use_counting_compiler("other cc");
+  expect_doubling_runs();
+  cr_expect_eq(compiler_runs(), 3);
+}
+
+Test(cache, rebuilds_a_damaged_entry) {
+  use_counting_compiler("cc");
+  sp_program_free(sp_compile(doubling(), NULL));
+  cr_assert_eq(truncate(only_entry(), 2000), 0);
+  expect_doubling_runs();
+  expect_doubling_runs();
+  cr_expect_eq(compiler_runs(), 2);
+}
+
+Test(cache, is_passed_over_if_others_may_write_it_or_it_cannot_exist) {
+  cr_assert(mkdir(folder, 0700) == 0 && chmod(folder, 0777) == 0);
+  expect_doubling_runs();
+  cr_expect_eq(rmdir(folder), 0, "something was written there");
+  setenv("SYMPRIM_CACHE_DIR", text_of("%s/cache", write_scratch_file("plain", "", 0)), 1);
+  expect_square_runs();
+}
+
+Test(cache, survives_eight_processes_on_one_key) {
+  sp_function *f = doubling();
+  for (int i = 0; i < 8; i++) {
+    float x = 3, y = 0;
+    if (fork() != 0) continue;
+    sp_program_run(sp_compile(f, &(sp_compile_options){SP_BACKEND_NATIVE}), 1,
+                   &(sp_tensor){SP_F32, 1, {1}, &x}, 1, &(sp_tensor){SP_F32, 1, {1}, &y}, NULL,
+                   NULL);
+    _exit(y != 6);
+  }
+  for (int i = 0, status; i < 8; i++) cr_expect(wait(&status) > 0 && status == 0);
+  only_entry();
+}
+
+Test(cache, reports_a_compiler_that_fails_or_dies) {
+  static const char *const cases[][2] = {{"echo 'no room'; exit 3", "status 3 no room"},
+                                         {"kill -9 $$", "killed signal 9"},
+                                         {"exit 0", "no output"}};
+  for (int i = 0; i < 3; i++) {
+    use_compiler("cc", cases[i][0]);
+    cr_expect_null(sp_compile(doubling(), NULL));
+    expect_words(take_error(), cases[i][1], cases[i][0]);
+  }
+  cr_expect_eq(rmdir(folder), 0, "something was left behind");
+}
+
+Test(cache, falls_back_without_a_compiler_unless_told_not_to) {
+  setenv("SYMPRIM_CC", "no-such-compiler", 1);
+  cr_expect_eq(sp_program_backend(compile(doubling(), SP_BACKEND_AUTO)), SP_BACKEND_REFERENCE);
+  cr_expect_null(sp_compile(doubling(), &(sp_compile_options){SP_BACKEND_NATIVE}));
+  expect_words(take_error(), "no-such-compiler SYMPRIM_CC", "missing");
+}
+
+// A limit on the size of files makes writes fail as a full disk does.
+Test(cache, reports_a_full_disk) {
+  struct rlimit before;
+  signal(SIGXFSZ, SIG_IGN);
+  getrlimit(RLIMIT_FSIZE, &before);
+  setrlimit(RLIMIT_FSIZE, &(struct rlimit){512, before.rlim_max});
+  sp_program *program = sp_compile(doubling(), NULL);
+  setrlimit(RLIMIT_FSIZE, &before);
+  cr_expect_null(program);
+  expect_words(take_error(), "cannot write", "full");
+  expect_doubling_runs();
+  only_entry();
+}
+
+Test(cache, drops_its_oldest_entries_and_nothing_else) {
+  const char *names[] = {"00000000000000000000000000000000.so",
+                         "11111111111111111111111111111111.so", "notes.txt", "symprim-work-old"};
+  for (int i = 0; i < 4; i++) {
+    if (i == 3) mkdir(scratch_path(names[i]), 0700);
+    utime(i == 3 ? scratch_path(names[i]) : write_scratch_file(names[i], "0123456789", 10),
+          &(struct utimbuf){1000 + i, 1000 + i});
+  }
+  sp_prune_cache(context()->arena, scratch_path(""), 15);
+  for (int i = 0; i < 4; i++)
+    cr_expect_eq(access(scratch_path(names[i]), F_OK) == 0, i == 1 || i == 2, "%s", names[i]);
+}

@@ -1,0 +1,58 @@
+"""A sample of ops, with their gradients, as standalone C on several targets, against the reference."""
+
+import platform
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import symprim
+from symprim import ops
+
+DRIVER = Path(__file__).with_name("standalone_driver.c")
+FLAGS = ["-O1", "-Wall", "-Wextra", "-Werror"]
+TARGETS = {
+    "aarch64": (["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"]),
+    "gcc-openmp": (["gcc", "-std=c11", "-fopenmp", "-DSYMPRIM_OPENMP"], []),
+    "clang-16-lanes": (["clang", "-DLANES=16", "-Wno-psabi"], []),
+}
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    builder = symprim.Builder()
+    x, w = builder.parameter("x", "f32", ["n", "d"]), builder.parameter("w", "f32", ["d"])
+    image, narrow = ops.reshape(x, shape=[1, 1, "n", "d"]), ops.cast(x, dtype="f16")
+    f = builder.finish(
+        ops.layer_norm(x, w), ops.softmax(x, axis=0), ops.gelu(x + w), ops.concat([x, ops.tanh(x)], axis=1),
+        x @ ops.transpose(x, perm=[1, 0]), ops.max_pool(image, kernel=[2, 2], stride=[2, 2]), ops.cumsum(x, axis=1), ops.median(x),
+        ops.gather(x, ops.argmax(w), axis=1), ops.atan2(x, w), ops.log1p(x * x), ops.cast(narrow + narrow, dtype="f32"),
+        ops.sum(ops.masked_select(x, x > 0)),
+    ).grad()  # fmt: skip
+    folder = tmp_path_factory.mktemp("standalone")
+    f.save(folder / "f.c")
+    return f, folder
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_matches_the_reference(sample, target):
+    f, folder = sample
+    compiler, runner = TARGETS[target]
+    subprocess.run([*compiler, *FLAGS, "-I.", DRIVER, "f.c", "-lm", "-o", target], cwd=folder, check=True)
+    n, d, random = 70, 131, np.random.default_rng(0)
+    shapes = [(n, d), (d,), (n, d), (n, d), (n, d), (n, 2 * d), (n, n), (1, 1, n // 2, d // 2), (n, d), (), (n,), (n, d), (n, d), (n, d), ()]
+    inputs = [np.array(random.standard_normal(shape), np.float32) for shape in shapes]
+    packed = b"".join(np.int64([x.size, *x.shape, *[0] * (16 - x.ndim)]).tobytes() + x.tobytes() for x in inputs)
+    wanted = f.compile(backend="reference")(*inputs)
+    command = [*runner, folder / target, *(str(y.size) for y in wanted)]
+    found = np.frombuffer(subprocess.run(command, input=packed, capture_output=True, check=True).stdout, np.float32)
+    assert found.size == sum(y.size for y in wanted)
+    for y, part in zip(wanted, np.split(found, np.cumsum([y.size for y in wanted])[:-1]), strict=True):
+        np.testing.assert_allclose(part, y.ravel(), rtol=0, atol=2e-5 * np.abs(y).max())
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 compiler")
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_compiles_cleanly_for_avx512(sample, compiler):
+    subprocess.run([compiler, *FLAGS, "-mavx512f", "-mfma", "-c", "f.c"], cwd=sample[1], check=True)
