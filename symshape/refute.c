@@ -205,6 +205,16 @@ static bool refute_each_case(problem *p, sp_dim cases, int next_split, int next_
   return refuted;
 }
 
+// A factor that may be 0 hides what its product would otherwise show.
+static sp_dim last_cases(const problem *p, int v) {
+  sp_dim atom = p->variables[v];
+  for (int x = 1;
+       p->has_products && atom->symbol && atom->symbol->range.low == 0 && x < p->known.width; x++) {
+    if (p->products[v][x] >= 0) return sp_dim_or(sp_dim_eq(atom, 0), sp_dim_ge(atom, 1));
+  }
+  return sp_remainder_cases(atom);
+}
+
 static bool search(problem *p, int next_split, int next_remainder) {
   if (is_infeasible(p)) return true;
   if (p->budget <= 0 || next_split >= MAX_SPLITS) return false;
@@ -212,7 +222,7 @@ static bool search(problem *p, int next_split, int next_remainder) {
     return refute_each_case(p, p->splits[next_split], next_split + 1, next_remainder);
   }
   for (int v = next_remainder; v < p->known.width; v++) {
-    sp_dim cases = sp_remainder_cases(p->variables[v]);
+    sp_dim cases = last_cases(p, v);
     if (cases) return refute_each_case(p, cases, next_split, v + 1);
   }
   return false;

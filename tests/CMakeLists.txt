@@ -19,3 +19,9 @@ target_link_libraries(symprim_tests PRIVATE symprim::lower PkgConfig::Criterion
 set_target_properties(symprim_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_dependencies(symprim_tests symprim_cli)
 add_test(NAME unit COMMAND symprim_tests)
+
+add_executable(symprim_races races.c)
+symprim_set_flags(symprim_races)
+target_link_libraries(symprim_races PRIVATE symprim::lower)
+set_target_properties(symprim_races PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_test(NAME races COMMAND symprim_races --fork)

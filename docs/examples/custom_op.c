@@ -17,12 +17,17 @@ static sp_status soft_cap(void *user, sp_function *f, const sp_node *call) {
   return sp_function_add_result(f, apply(f, "mul", 2, (sp_arg[]){bent, cap}).as.value);
 }
 
-static void print_trial(void *user, const sp_trial *trial) { printf("%-8s %-10s %s\n", trial->form, trial->sizes, trial->detail); }
+static void print_trial(void *user, const sp_trial *trial) {
+  printf("%-8s %-10s %s\n", trial->form, trial->sizes, trial->detail);
+}
 
 int main(void) {
-  static const char text[] = "func main(%x: f32[n, d]) {\n  %y = soft_cap(%x, cap=1.5)\n  return %y\n}\n";
+  static const char text[] =
+      "func main(%x: f32[n, d]) {\n  %y = soft_cap(%x, cap=1.5)\n  return %y\n}\n";
   sp_context *context = sp_context_new(NULL);
-  sp_register_op(context, &(sp_op_definition){.name = "soft_cap", .signature = "x: float, *, cap: real = 30", .rule = soft_cap});
+  sp_register_op(context, &(sp_op_definition){.name = "soft_cap",
+                                              .signature = "x: float, *, cap: real = 30",
+                                              .rule = soft_cap});
   sp_function *function = sp_function_parse(context, text, strlen(text));
   sp_sweep(function, 0, print_trial, NULL);
   sp_error error;

@@ -14,12 +14,14 @@ static sp_function *hand_over(sp_context *context) {
   sp_function *f = sp_function_new(context);
   sp_shapes *shapes = sp_function_shapes(f);
   sp_dim dims[] = {sp_dim_parse(shapes, "2 * rows"), sp_dim_constant(shapes, 64)};
-  sp_value values[INPUTS + INSTRUCTIONS] = {sp_function_add_parameter(f, "x", SP_F32, 2, dims), sp_function_add_parameter(f, "w", SP_F32, 1, dims + 1)};
+  sp_value values[INPUTS + INSTRUCTIONS] = {sp_function_add_parameter(f, "x", SP_F32, 2, dims),
+                                            sp_function_add_parameter(f, "w", SP_F32, 1, dims + 1)};
   for (int i = 0; i < INSTRUCTIONS; i++) {
     sp_arg args[2];
     int count = 0;
     for (; count < 2 && instructions[i].operands[count] >= 0; count++) {
-      args[count] = (sp_arg){.kind = SP_ARG_VALUE, .as.value = values[instructions[i].operands[count]]};
+      args[count] =
+          (sp_arg){.kind = SP_ARG_VALUE, .as.value = values[instructions[i].operands[count]]};
     }
     sp_apply(f, instructions[i].op, count, args, 1, &values[INPUTS + i]);
   }
@@ -44,9 +46,11 @@ static void read_back(const sp_function *f) {
   for (int i = 0; i < sp_function_node_count(f); i++) {
     const sp_node *node = sp_function_node(f, i);
     sp_value result = sp_node_result(node, 0);
-    printf("%-9s from %-13s %s", sp_node_op(node), sp_node_source(node, NULL), result ? sp_dtype_name(sp_value_dtype(result)) : "");
+    printf("%-9s from %-13s %s", sp_node_op(node), sp_node_source(node, NULL),
+           result ? sp_dtype_name(sp_value_dtype(result)) : "");
     for (int axis = 0; axis < sp_value_rank(result); axis++) print_dim(sp_value_dim(result, axis));
-    for (int j = 0; j < sp_node_arg_count(node); j++) printf("%s%s", j ? " " : "; takes ", sp_node_arg(node, j)->name);
+    for (int j = 0; j < sp_node_arg_count(node); j++)
+      printf("%s%s", j ? " " : "; takes ", sp_node_arg(node, j)->name);
     printf("\n");
   }
 }
@@ -54,7 +58,8 @@ static void read_back(const sp_function *f) {
 int main(void) {
   sp_context *context = sp_context_new(NULL);
   sp_function *forward = hand_over(context), *gradient = sp_grad(forward, 0, NULL);
-  sp_function *lowered = sp_decompose(gradient, &(sp_decompose_options){.keeps = target_has, .symbolic = true});
+  sp_function *lowered =
+      sp_decompose(gradient, &(sp_decompose_options){.keeps = target_has, .symbolic = true});
   read_back(lowered);
   sp_error error;
   if (sp_context_take_error(context, &error) != SP_OK) fprintf(stderr, "%s\n", error.message);

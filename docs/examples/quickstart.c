@@ -18,7 +18,10 @@ int main(void) {
 
   float data[] = {0, 1, 2, 3, 4, 5, 6, 7};
   for (int64_t n = 0; n < 3 && status == SP_OK; n++) {
-    sp_tensor inputs[] = {{SP_F32, 1, {2}, data}, {SP_F32, 1, {n}, data}, {SP_F32, 1, {3}, data}, {SP_F32, 1, {n + 5}, data}};
+    sp_tensor inputs[] = {{SP_F32, 1, {2}, data},
+                          {SP_F32, 1, {n}, data},
+                          {SP_F32, 1, {3}, data},
+                          {SP_F32, 1, {n + 5}, data}};
     sp_tensor results[3] = {0};
     status = sp_program_run(program, 4, inputs, 3, results, NULL, &error);
     if (status == SP_OK) printf("n = %d: dc starts at %g\n", (int)n, *(float *)results[2].data);

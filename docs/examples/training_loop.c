@@ -19,7 +19,8 @@ static float uniform(void) { return 2 * (float)rand() / (float)RAND_MAX - 1; }
 
 // The gradient function takes the loss's gradient too, and gives the loss and then dw, db and dv.
 static sp_status train(const sp_program *step, sp_error *error) {
-  float weights[4][HIDDEN], gradients[4][HIDDEN], x[LARGEST_BATCH][2], target[LARGEST_BATCH], one = 1, loss = 0;
+  float weights[4][HIDDEN], gradients[4][HIDDEN], x[LARGEST_BATCH][2], target[LARGEST_BATCH],
+      one = 1, loss = 0;
   for (int i = 0; i < WEIGHTS; i++) weights[i / HIDDEN][i % HIDDEN] = uniform();
   for (int i = 0; i <= STEPS; i++) {
     int n = LARGEST_BATCH - i % 40;
@@ -28,11 +29,19 @@ static sp_status train(const sp_program *step, sp_error *error) {
       x[row][1] = uniform();
       target[row] = x[row][0] * x[row][1];
     }
-    sp_tensor inputs[] = {{SP_F32, 2, {n, 2}, x}, {SP_F32, 1, {n}, target}, {SP_F32, 2, {2, HIDDEN}, weights[0]},
-                          {SP_F32, 1, {HIDDEN}, weights[2]}, {SP_F32, 1, {HIDDEN}, weights[3]}, {SP_F32, 0, {0}, &one}};
-    sp_tensor results[] = {{SP_F32, 0, {0}, &loss}, {SP_F32, 2, {2, HIDDEN}, gradients[0]}, {SP_F32, 1, {HIDDEN}, gradients[2]}, {SP_F32, 1, {HIDDEN}, gradients[3]}};
+    sp_tensor inputs[] = {{SP_F32, 2, {n, 2}, x},
+                          {SP_F32, 1, {n}, target},
+                          {SP_F32, 2, {2, HIDDEN}, weights[0]},
+                          {SP_F32, 1, {HIDDEN}, weights[2]},
+                          {SP_F32, 1, {HIDDEN}, weights[3]},
+                          {SP_F32, 0, {0}, &one}};
+    sp_tensor results[] = {{SP_F32, 0, {0}, &loss},
+                           {SP_F32, 2, {2, HIDDEN}, gradients[0]},
+                           {SP_F32, 1, {HIDDEN}, gradients[2]},
+                           {SP_F32, 1, {HIDDEN}, gradients[3]}};
     if (sp_program_run(step, 6, inputs, 4, results, NULL, error) != SP_OK) return error->status;
-    for (int j = 0; j < WEIGHTS; j++) weights[j / HIDDEN][j % HIDDEN] -= 0.1F * gradients[j / HIDDEN][j % HIDDEN];
+    for (int j = 0; j < WEIGHTS; j++)
+      weights[j / HIDDEN][j % HIDDEN] -= 0.1F * gradients[j / HIDDEN][j % HIDDEN];
     if (i % 1000 == 0) printf("step %4d: loss %.4f\n", i, loss);
   }
   return SP_OK;

@@ -133,9 +133,13 @@ static sp_value expand_normalize(sp_call *call) {
   return NULL;
 }
 
+// A size from data stays unknown in the result, even where its check leaves it one value.
 static sp_value expand_simplify(const sp_call *call, const sp_type *type) {
   sp_value x = sp_input(call, "x");
-  if (sp_has_shape(x, type->shape)) return x;
+  bool is_same = sp_has_shape(x, type->shape);
+  for (int axis = 0; is_same && axis < x->rank; axis++)
+    is_same = sp_size(x, axis)->from_data || !type->shape.dims[axis]->from_data;
+  if (is_same) return x;
   bool is_fill = sp_is_op(x->node, "expand") && x->node->operands.items[0]->rank == 0;
   return is_fill ? sp_expand(x->node->operands.items[0], type->shape) : NULL;
 }

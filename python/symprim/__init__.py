@@ -6,4 +6,15 @@ from ._core import Error, Program
 from ._core import version as __version__
 from ._function import Function, load, parse
 
-__all__ = ["Builder", "Dim", "Error", "Function", "Program", "Value", "__version__", "load", "ops", "parse"]
+__all__ = [
+    "Builder",
+    "Dim",
+    "Error",
+    "Function",
+    "Program",
+    "Value",
+    "__version__",
+    "load",
+    "ops",
+    "parse",
+]

@@ -38,7 +38,9 @@ class Function:
         """
         return Function(_core.grad(self._handle, _names(wrt or ()), wrt is None))
 
-    def decompose(self, keep: Iterable[str] = (), *, only: bool = False, symbolic: bool = False) -> Function:
+    def decompose(
+        self, keep: Iterable[str] = (), *, only: bool = False, symbolic: bool = False
+    ) -> Function:
         """Rewrites all but the ops in `keep` into primitives.
 
         With `only`, other primitives must go too. With `symbolic`, sizes stay expressions.
@@ -58,13 +60,19 @@ class Function:
         """Turns each trainable weight into a parameter, after the old ones."""
         return Function(_core.lift_weights(self._handle))
 
-    def compile(self, threads: int = 0, backend: Literal["native", "reference"] | None = None) -> _core.Program:
+    def compile(
+        self, threads: int = 0, backend: Literal["native", "reference"] | None = None
+    ) -> _core.Program:
         """Compiles once for every shape. 0 threads means one a core."""
         if backend not in _BACKENDS:
             raise _core.Error(f"backend must be 'native' or 'reference', not {backend!r}")
         program = _core.compile(self._handle, _BACKENDS[backend], threads)
         if backend is None and program.backend == "reference":
-            warnings.warn("no C compiler was found, so the slow reference evaluator runs", RuntimeWarning, stacklevel=2)
+            warnings.warn(
+                "no C compiler was found, so the slow reference evaluator runs",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         return program
 
     def kernels(self) -> str:

@@ -35,10 +35,12 @@ static void bench_queries(const char *path) {
     }
     times[count++] = time_query(facts, statement);
   }
-  for (; !file && count < (int)(sizeof queries / sizeof *queries); count++) times[count] = time_query(queries[count].facts, queries[count].expression);
+  for (; !file && count < (int)(sizeof queries / sizeof *queries); count++)
+    times[count] = time_query(queries[count].facts, queries[count].expression);
   if (file) fclose(file);
   double middle = median(times, count);
-  printf("%d queries, from text to answer: median %.1f us, slowest %.0f us\n", count, middle * 1e6, count ? times[count - 1] * 1e6 : 0);
+  printf("%d queries, from text to answer: median %.1f us, slowest %.0f us\n", count, middle * 1e6,
+         count ? times[count - 1] * 1e6 : 0);
 }
 
 static void write_list(FILE *text, const char *format, int count) {
@@ -51,7 +53,10 @@ static void write_list(FILE *text, const char *format, int count) {
 static void bench_wide_concat_grad(int count) {
   char *text;
   FILE *out = must(open_memstream(&text, &(size_t){0}));
-  const char *parts[][2] = {{"func f(%g: f32[?, 4], ", "%%x%d: f32[n%d, 4]"}, {") {\n", "%%d%d"}, {" = concat_grad([", "%%x%d"}, {"], %g)\nreturn ", "%%d%d"}};
+  const char *parts[][2] = {{"func f(%g: f32[?, 4], ", "%%x%d: f32[n%d, 4]"},
+                            {") {\n", "%%d%d"},
+                            {" = concat_grad([", "%%x%d"},
+                            {"], %g)\nreturn ", "%%d%d"}};
   for (int i = 0; i < 4; i++) {
     fputs(parts[i][0], out);
     write_list(out, parts[i][1], count);
@@ -61,7 +66,8 @@ static void bench_wide_concat_grad(int count) {
   double start = now();
   sp_function *f = parse(text), *primitives = must(sp_decompose(f, NULL));
   sp_text_free(context, must(sp_function_text(primitives)));
-  printf("concat_grad of %d dynamic inputs, from text to dump: %.0f ms, %d statements\n", count, (now() - start) * 1e3, sp_function_node_count(primitives));
+  printf("concat_grad of %d dynamic inputs, from text to dump: %.0f ms, %d statements\n", count,
+         (now() - start) * 1e3, sp_function_node_count(primitives));
   sp_function_free(primitives);
   sp_function_free(f);
   free(text);
@@ -76,16 +82,20 @@ static void differentiate_and_decompose(void *forward) {
 static void load_from_cache(void *step) { sp_program_free(must(sp_compile(step, NULL))); }
 
 static void bench_block(void) {
-  sp_function *forward = must(sp_function_load(context, SOURCE_DIR "/tests/bench/programs/transformer_block.prim")), *step = load_step("transformer_block");
+  sp_function *forward = must(sp_function_load(
+                  context, SOURCE_DIR "/tests/bench/programs/transformer_block.prim")),
+              *step = load_step("transformer_block");
   double t[2];
   time_in_turns(2, (timed[]){{differentiate_and_decompose, forward}, {load_from_cache, step}}, t);
-  printf("transformer block: grad and decompose %.2f ms; compile from a warm cache %.1f ms\n", t[0] * 1e3, t[1] * 1e3);
+  printf("transformer block: grad and decompose %.2f ms; compile from a warm cache %.1f ms\n",
+         t[0] * 1e3, t[1] * 1e3);
   sp_function_free(step);
   sp_function_free(forward);
 }
 
 static void time_passes(int ops, double *seconds, double *bytes) {
-  static const char *const calls[] = {"%%%d = tanh(%%%d)\n", "%%%d = mul(%%%d, %%w)\n", "%%%d = softmax(%%%d)\n", "%%%d = add(%%%d, %%0)\n"};
+  static const char *const calls[] = {"%%%d = tanh(%%%d)\n", "%%%d = mul(%%%d, %%w)\n",
+                                      "%%%d = softmax(%%%d)\n", "%%%d = add(%%%d, %%0)\n"};
   char *text;
   FILE *out = must(open_memstream(&text, &(size_t){0}));
   fputs("func f(%0: f32[n, d], %w: f32[d]) {\n", out);
@@ -96,7 +106,10 @@ static void time_passes(int ops, double *seconds, double *bytes) {
   for (int pass = 0; pass < 4; pass++) {
     size_t before = peak_bytes = live_bytes;
     double start = now();
-    if (pass < 3) f[pass] = must(pass == 0 ? parse(text) : pass == 1 ? sp_grad(f[0], 0, NULL) : sp_decompose(f[1], NULL));
+    if (pass < 3)
+      f[pass] = must(pass == 0   ? parse(text)
+                     : pass == 1 ? sp_grad(f[0], 0, NULL)
+                                 : sp_decompose(f[1], NULL));
     if (pass == 3) sp_text_free(context, must(sp_lower_text(f[0])));
     seconds[pass] = now() - start;
     bytes[pass] = (double)(peak_bytes - before);
@@ -115,6 +128,8 @@ void bench_compiler(const char *facts_path) {
   time_passes(10000, seconds[0], bytes[0]);
   time_passes(100000, seconds[1], bytes[1]);
   for (int i = 0; i < 4; i++) {
-    printf("%-9s of 100,000 ops: %5.0f ms and %4.0f MB; %.1fx and %.1fx those of 10,000\n", passes[i], seconds[1][i] * 1e3, bytes[1][i] / 1e6, seconds[1][i] / seconds[0][i], bytes[1][i] / bytes[0][i]);
+    printf("%-9s of 100,000 ops: %5.0f ms and %4.0f MB; %.1fx and %.1fx those of 10,000\n",
+           passes[i], seconds[1][i] * 1e3, bytes[1][i] / 1e6, seconds[1][i] / seconds[0][i],
+           bytes[1][i] / bytes[0][i]);
   }
 }

@@ -15,7 +15,9 @@ double now(void) {
   return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-static int ascending(const void *a, const void *b) { return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b); }
+static int ascending(const void *a, const void *b) {
+  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
 
 double median(double *values, int count) {
   qsort(values, (size_t)count, sizeof *values, ascending);
@@ -46,7 +48,9 @@ void *must(void *handle) {
   exit(1);
 }
 
-sp_function *parse(const char *text) { return must(sp_function_parse(context, text, strlen(text))); }
+sp_function *parse(const char *text) {
+  return must(sp_function_parse(context, text, strlen(text)));
+}
 
 sp_function *load_step(const char *name) {
   char path[4096];
@@ -76,23 +80,29 @@ size_t bytes_of(const sp_tensor *tensor) {
 }
 
 call prepare(const sp_function *function, const char *sizes, sp_backend backend, int threads) {
-  call c = {must(sp_compile(function, &(sp_compile_options){backend, threads})), sp_function_parameter_count(function), sp_function_result_count(function)};
+  call c = {must(sp_compile(function, &(sp_compile_options){backend, threads})),
+            sp_function_parameter_count(function), sp_function_result_count(function)};
   solve(sp_function_shapes(function), sp_dim_parse(sp_function_shapes(function), sizes));
   for (int i = 0; i < c.input_count; i++) {
     sp_value parameter = sp_function_parameter(function, i);
     c.inputs[i] = (sp_tensor){sp_value_dtype(parameter), sp_value_rank(parameter)};
-    for (int axis = 0; axis < c.inputs[i].rank; axis++) sp_dim_evaluate(sp_value_dim(parameter, axis), &c.inputs[i].shape[axis]);
+    for (int axis = 0; axis < c.inputs[i].rank; axis++)
+      sp_dim_evaluate(sp_value_dim(parameter, axis), &c.inputs[i].shape[axis]);
     if (sp_tensor_random(context, (uint64_t)i, &c.inputs[i]) != SP_OK) must(NULL);
     c.input_bytes += bytes_of(&c.inputs[i]);
   }
-  if (sp_program_run(c.program, c.input_count, c.inputs, c.result_count, c.results, NULL, NULL) != SP_OK) must(NULL);
+  if (sp_program_run(c.program, c.input_count, c.inputs, c.result_count, c.results, NULL, NULL) !=
+      SP_OK)
+    must(NULL);
   for (int i = 0; i < c.result_count; i++) c.result_bytes += bytes_of(&c.results[i]);
   return c;
 }
 
 void run_call(void *prepared) {
   call *c = prepared;
-  if (sp_program_run(c->program, c->input_count, c->inputs, c->result_count, c->results, NULL, NULL) != SP_OK) must(NULL);
+  if (sp_program_run(c->program, c->input_count, c->inputs, c->result_count, c->results, NULL,
+                     NULL) != SP_OK)
+    must(NULL);
 }
 
 void release(call *c) {

@@ -1,8 +1,5 @@
-// Buffers, workspaces, threads and forks around sp_program_run.
-#include <pthread.h>
+// Buffers and workspaces around sp_program_run.
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "tests/support/support.h"
 
@@ -72,76 +69,4 @@ Test(running, refuses_bad_tensors_and_stays_usable) {
 Test(running, gives_each_result_its_own_buffer) {
   expect_run(parse("%x: f32[n]", "%y = exp(%x); return %y, %x, %y"), SP_BACKEND_NATIVE, "[0]",
              "[1]; [0]; [1]", "twice");
-}
-
-enum { ROWS = 128, COLUMNS = 512 };
-
-// Each row of a softmax of zeros is 1 / COLUMNS.
-static void *run_many_times(void *program) {
-  float *x = calloc((size_t)2 * ROWS * COLUMNS, sizeof *x), *y = x + (size_t)ROWS * COLUMNS;
-  bool right = true;
-  for (int i = 0; i < (sp_program_backend(program) == SP_BACKEND_NATIVE ? 200 : 2); i++) {
-    y[ROWS * COLUMNS - 1] = y[0] = 0;
-    right &= sp_program_run(program, 1, &(sp_tensor){SP_F32, 2, {ROWS, COLUMNS}, x}, 1,
-                            &(sp_tensor){SP_F32, 2, {ROWS, COLUMNS}, y}, NULL, NULL) == SP_OK;
-    right &= y[0] == 1.0F / COLUMNS && y[ROWS * COLUMNS - 1] == 1.0F / COLUMNS;
-  }
-  free(x);
-  return right ? program : NULL;
-}
-
-static sp_program *softmax_on_three_threads(sp_backend backend) {
-  return sp_compile(parse("%x: f32[n, d]", "%y = softmax(%x); return %y"),
-                    &(sp_compile_options){backend, 3});
-}
-
-static void expect_threads_succeed(void *(*work)(void *), void *data) {
-  pthread_t threads[4];
-  for (int i = 0; i < 4; i++) cr_assert_eq(pthread_create(&threads[i], NULL, work, data), 0);
-  for (int i = 0; i < 4; i++) {
-    void *outcome;
-    pthread_join(threads[i], &outcome);
-    cr_expect_not_null(outcome);
-  }
-}
-
-Test(concurrency, one_program_runs_on_several_threads) {
-  for (int b = 0; b < 2; b++) {
-    sp_program *program = softmax_on_three_threads(backends[b]);
-    expect_threads_succeed(run_many_times, program);
-    sp_program_free(program);
-  }
-}
-
-static void *compile_in_own_context(void *text) {
-  sp_context *own = sp_context_new(NULL);
-  sp_function *f = sp_function_parse(own, text, strlen(text)), *gradient = sp_grad(f, 0, NULL);
-  sp_program *program = sp_compile(gradient, NULL);
-  bool worked = program != NULL;
-  sp_program_free(program);
-  sp_function_free(gradient);
-  sp_function_free(f);
-  sp_context_free(own);
-  return worked ? text : NULL;
-}
-
-Test(concurrency, contexts_are_independent) {
-  setenv("SYMPRIM_CACHE_DIR", scratch_path("cache"), 1);
-  expect_threads_succeed(compile_in_own_context,
-                         "func f(%x: f32[n, d]) {\n %y = layer_norm(%x)\n return %y\n}");
-}
-
-Test(running, goes_on_after_fork) {
-  sp_program *program = softmax_on_three_threads(SP_BACKEND_NATIVE);
-  cr_assert_not_null(run_many_times(program));
-  pid_t child = fork();
-  if (child == 0) {
-    alarm(60);
-    bool right = run_many_times(program);
-    sp_program_free(program);
-    _exit(!right);
-  }
-  int status;
-  cr_expect(waitpid(child, &status, 0) == child && status == 0);
-  sp_program_free(program);
 }

@@ -64,6 +64,13 @@ Test(decompose, uses_facts) {
   expect_words(pinned, "pins d to 3 f32[n, d] m, 3]", "pinned");
 }
 
+Test(decompose, never_pins_a_size_from_data) {
+  sp_function *f = decomposed(
+      parse("%x: f32[2], %t: i64[]", "%y = expand(%x, shape=[%t]); return %y"), NULL, false);
+  cr_expect_neq(sp_dim_kind_of(sp_value_dim(sp_function_result(f, 0), 0)), SP_DIM_CONSTANT);
+  expect_run(f, SP_BACKEND_NATIVE, "[1, 2]; -1", "[1, 2]", "keep");
+}
+
 Test(decompose, reaches_a_set_of_ops_or_names_what_is_left) {
   sp_function *f = parse("%x: f32[n]", "%r = relu(%x); %y = sub(%r, %x); return %y");
   const char *ops[] = {"add", "mul", "less", "where", "equal"};
@@ -90,8 +97,7 @@ Test(grad, goes_to_the_third_order) {
   sp_function *f = parse("%x: f64[]", "%y = pow(%x, 5); return %y");
   for (int order = 0; order < 3; order++)
     f = keep(try_parse(dump(keep(sp_grad(f, 1, (const char *[]){"x"})))));
-  expect_run(f, SP_BACKEND_NATIVE, "2; 1; 0; 1; 0; 0; 0; 1", "32; 80; 80; 160; 0; 0; 0; 240",
-             "x^5");
+  expect_run(f, SP_BACKEND_NATIVE, "2; 1; 0; 1; 0; 0; 1", "32; 80; 160; 240", "x^5");
 }
 
 Test(grad, splits_into_forward_and_backward) {

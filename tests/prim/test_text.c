@@ -63,7 +63,7 @@ Test(text, says_what_is_wrong_and_where) {
       {"%x: f32[1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]", "%y = exp(%x)",
        "limit rank 16"},
       {"%x: f32[n]", "%y = exp(%x) %z", "end of the line"},
-      {"%x: f32[n]", "%y = exp(%x, ", "expected"},
+      {"%x: f32[n]", "%y = exp(%x", "expected ')'"},
       {"%\xc3\xa9: f32[n]", "", "0xc3 quotes"},
       {"%x: f32[n], %g: f32[]", "%y = exp_grad(%x, %g)", "gradient f32[] f32[n]"},
       {"", "weight %y: f32[2] from \"/etc/hostname\"", "inside"},

@@ -37,7 +37,18 @@ GRID = np.arange(24, dtype=np.float32).reshape(4, 6)
 UNALIGNED = np.frombuffer(b"\0" + GRID.tobytes(), np.float32, offset=1).reshape(4, 6)
 
 
-@pytest.mark.parametrize("x", [GRID, GRID.T, GRID[::-1, ::2], GRID[:0], GRID.astype(">f4"), UNALIGNED, np.broadcast_to(GRID[0], (3, 6))])
+@pytest.mark.parametrize(
+    "x",
+    [
+        GRID,
+        GRID.T,
+        GRID[::-1, ::2],
+        GRID[:0],
+        GRID.astype(">f4"),
+        UNALIGNED,
+        np.broadcast_to(GRID[0], (3, 6)),
+    ],
+)
 def test_any_layout_gives_the_same(double, x):
     (y,) = double(x)
     np.testing.assert_array_equal(y, 2 * x)
@@ -55,7 +66,16 @@ def test_bf16_crosses_as_f32_and_sizes_come_from_data():
     assert y.dtype == np.float32 and y.tolist() == [256, 3]
 
 
-@pytest.mark.parametrize(("inputs", "words"), [((), "1 inputs"), ((GRID.astype(float),), "f32.*float64.*astype"), ((GRID[0],), "rank 2"), (("text",), "f32"), (([[1], [2, 3]],), "input 0")])
+@pytest.mark.parametrize(
+    ("inputs", "words"),
+    [
+        ((), "1 inputs"),
+        ((GRID.astype(float),), "f32.*float64.*astype"),
+        ((GRID[0],), "rank 2"),
+        (("text",), "f32"),
+        (([[1], [2, 3]],), "input 0"),
+    ],
+)
 def test_bad_inputs_raise_and_leave_it_usable(double, inputs, words):
     with pytest.raises(symprim.Error, match=words):
         double(*inputs)
@@ -83,7 +103,9 @@ def test_a_builder_refuses_foreign_values_and_goes_on():
 
 def test_weights_become_inputs(tmp_path):
     np.float32([2, 3]).tofile(tmp_path / "w.bin")
-    (tmp_path / "f.prim").write_text('func f(%x: f32[2]) {\n weight %w: f32[2] from "w.bin"\n %y = mul(%x, %w)\n return %y\n}')
+    (tmp_path / "f.prim").write_text(
+        'func f(%x: f32[2]) {\n weight %w: f32[2] from "w.bin"\n %y = mul(%x, %w)\n return %y\n}'
+    )
     f = symprim.load(tmp_path / "f.prim")
     weights = f.weights()
     y, dw = f.lift_weights().grad(weights).compile()([5, 7], *weights.values(), [1, 1])

@@ -39,16 +39,40 @@ def sample(tmp_path_factory):
 def test_matches_the_reference(sample, target):
     f, folder = sample
     compiler, runner = TARGETS[target]
-    subprocess.run([*compiler, *FLAGS, "-I.", DRIVER, "f.c", "-lm", "-o", target], cwd=folder, check=True)
+    subprocess.run(
+        [*compiler, *FLAGS, "-I.", DRIVER, "f.c", "-lm", "-o", target], cwd=folder, check=True
+    )
     n, d, random = 70, 131, np.random.default_rng(0)
-    shapes = [(n, d), (d,), (n, d), (n, d), (n, d), (n, 2 * d), (n, n), (1, 1, n // 2, d // 2), (n, d), (), (n,), (n, d), (n, d), (n, d), ()]
+    shapes = [
+        (n, d),
+        (d,),
+        (n, d),
+        (n, d),
+        (n, d),
+        (n, 2 * d),
+        (n, n),
+        (1, 1, n // 2, d // 2),
+        (n, d),
+        (),
+        (n,),
+        (n, d),
+        (n, d),
+        (n, d),
+        (),
+    ]
     inputs = [np.array(random.standard_normal(shape), np.float32) for shape in shapes]
-    packed = b"".join(np.int64([x.size, *x.shape, *[0] * (16 - x.ndim)]).tobytes() + x.tobytes() for x in inputs)
+    packed = b"".join(
+        np.int64([x.size, *x.shape, *[0] * (16 - x.ndim)]).tobytes() + x.tobytes() for x in inputs
+    )
     wanted = f.compile(backend="reference")(*inputs)
     command = [*runner, folder / target, *(str(y.size) for y in wanted)]
-    found = np.frombuffer(subprocess.run(command, input=packed, capture_output=True, check=True).stdout, np.float32)
+    found = np.frombuffer(
+        subprocess.run(command, input=packed, capture_output=True, check=True).stdout, np.float32
+    )
     assert found.size == sum(y.size for y in wanted)
-    for y, part in zip(wanted, np.split(found, np.cumsum([y.size for y in wanted])[:-1]), strict=True):
+    for y, part in zip(
+        wanted, np.split(found, np.cumsum([y.size for y in wanted])[:-1]), strict=True
+    ):
         np.testing.assert_allclose(part, y.ravel(), rtol=0, atol=2e-5 * np.abs(y).max())
 
 

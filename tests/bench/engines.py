@@ -1,0 +1,147 @@
+"""Each way to run a training step. An engine lives in its own process, so that thread pools never meet."""
+
+import functools
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from steps import STEPS, Array, jax_library, torch_library
+
+PROGRAMS = Path(__file__).with_name("programs")
+THREADS = 2
+Step = Callable[[], Sequence[Array]]
+Binder = Callable[[list[Array]], Step]  # The last array is the result's gradient.
+
+
+def for_symprim(name: str) -> Binder:
+    import symprim
+
+    is_model = name.endswith(".onnx")
+    function = symprim.load(name) if is_model else symprim.load(PROGRAMS / f"{name}.prim").grad()
+    program = function.compile(THREADS)
+    return lambda arrays: functools.partial(program, *arrays)
+
+
+def for_torch(name: str, wrap: Callable[..., Any] = lambda forward: forward) -> Binder:
+    import torch
+
+    torch.set_num_threads(THREADS)
+    forward = wrap(functools.partial(STEPS[name], torch_library()))
+
+    def bind(arrays: list[Array]) -> Step:
+        *inputs, dy = map(torch.tensor, arrays)
+        leaves = [x.requires_grad_() for x in inputs if x.is_floating_point()]
+
+        def step() -> list[Array]:
+            y = forward(*inputs)
+            # A view of dy is no result of its own.
+            shared = dy.untyped_storage().data_ptr()
+            gradients = torch.autograd.grad(y, leaves, dy)
+            return [
+                y.detach(),
+                *(g.clone() if g.untyped_storage().data_ptr() == shared else g for g in gradients),
+            ]
+
+        return step
+
+    return bind
+
+
+def for_inductor(name: str) -> Binder:
+    import torch
+
+    torch.compiler.reset()
+    return for_torch(name, functools.partial(torch.compile, dynamic=True))
+
+
+def jax_step(name: str) -> Callable[..., list[Array]]:
+    import jax
+
+    def step(*arrays: Array) -> list[Array]:
+        y, backward = jax.vjp(functools.partial(STEPS[name], jax_library()), *arrays[:-1])
+        return [y, *(g for g in backward(arrays[-1]) if g.dtype == np.float32)]
+
+    return step
+
+
+def for_xla(name: str) -> Binder:
+    import jax
+
+    compiled = jax.jit(jax_step(name))
+    return lambda arrays: functools.partial(
+        lambda *placed: jax.block_until_ready(compiled(*placed)), *jax.device_put(arrays)
+    )
+
+
+def for_onnxruntime(path: str) -> Binder:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    session = onnxruntime.InferenceSession(path, options)
+    names = [x.name for x in session.get_inputs()]
+    return lambda arrays: functools.partial(
+        session.run, None, dict(zip(names, arrays, strict=True))
+    )
+
+
+ENGINES: dict[str, Callable[[str], Binder]] = {
+    "symprim": for_symprim,
+    "eager": for_torch,
+    "inductor": for_inductor,
+    "xla": for_xla,
+    "onnxruntime": for_onnxruntime,
+}
+binders: dict[str, Binder] = {}
+current: list[Step] = []
+
+
+def start(engine: str, name: str, arrays: list[Array]) -> tuple[float, list[Array]]:
+    """Makes this the step to time, and gives the first call's seconds and results."""
+    __import__({"eager": "torch", "inductor": "torch", "xla": "jax"}.get(engine, engine))
+    began = time.perf_counter()
+    if name not in binders:
+        binders[name] = ENGINES[engine](name)
+    current[:] = [binders[name](arrays)]
+    results = current[0]()
+    return time.perf_counter() - began, [np.asarray(y) for y in results]
+
+
+def median_seconds(work: Callable[[], object] | None = None) -> float:
+    time.sleep(0.05)  # The last engine's threads may still be spinning.
+    marks = [time.perf_counter()]
+    while len(marks) < 4 or marks[-1] - marks[0] < 0.15:
+        (work or current[0])()
+        marks.append(time.perf_counter())
+    return float(statistics.median(np.diff(marks)))
+
+
+def tracing_seconds(engine: str) -> float:
+    """To differentiate and decompose the transformer block with symbolic shapes."""
+    if engine == "symprim":
+        import symprim
+
+        block = symprim.load(PROGRAMS / "transformer_block.prim")
+        return median_seconds(lambda: block.grad().decompose(symbolic=True))
+    import jax
+
+    tokens = jax.export.symbolic_shape("b, t, 256")
+    shapes = [tokens, (256, 768), (256, 256), (256, 1024), (1024, 256), (256,), (256,), tokens]
+    types = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
+    return median_seconds(lambda: jax.make_jaxpr(jax_step("transformer_block"))(*types))
+
+
+def peak_megabytes(engine: str, name: str, arrays: list[Array]) -> float:
+    """How far one step raises the resident memory of a process that has only compiled it."""
+
+    def status(field: str) -> int:
+        return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
+
+    step = ENGINES[engine](name)(arrays)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = status("VmRSS")
+    step()
+    return (status("VmHWM") - before) / 1024
