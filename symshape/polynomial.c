@@ -44,10 +44,10 @@ static int merge_like_terms(sp_context *context, sp_term *terms, int count) {
   return kept;
 }
 
-sp_dim sp_end_sum(sp_sum_builder *sum) {
-  sp_term *terms = sum->terms.items;
-  sort_terms(terms, sum->terms.count);
-  int count = merge_like_terms(sum->shapes->context, terms, sum->terms.count);
+// The terms are sorted and distinct, and none is 0.
+static sp_dim intern_sum(sp_sum_builder *sum) {
+  const sp_term *terms = sum->terms.items;
+  int count = sum->terms.count;
   sp_dim dim;
   if (count == 0) {
     dim = sp_const(sum->shapes, sum->constant);
@@ -60,12 +60,34 @@ sp_dim sp_end_sum(sp_sum_builder *sum) {
   return dim;
 }
 
+sp_dim sp_end_sum(sp_sum_builder *sum) {
+  sort_terms(sum->terms.items, sum->terms.count);
+  sum->terms.count = merge_like_terms(sum->shapes->context, sum->terms.items, sum->terms.count);
+  return intern_sum(sum);
+}
+
 sp_dim sp_linear(sp_dim a, int64_t scale, sp_dim b) {
   if (sp_dim_is(b, 0)) return a;
   sp_sum_builder sum = sp_begin_sum(a->shapes);
-  sp_add_scaled(&sum, 1, a);
-  sp_add_scaled(&sum, scale, b);
-  return sp_end_sum(&sum);
+  sp_context *context = a->shapes->context;
+  int a_count = sp_term_count(a), b_count = sp_term_count(b);
+  sum.constant =
+      sp_checked_add(context, a->constant, sp_checked_multiply(context, scale, b->constant));
+  sum.terms.items = SP_NEW(&a->shapes->scratch, sp_term, a_count + b_count);
+  for (int i = 0, j = 0;
+       i < a_count || j < b_count;) {  // Both are sorted, so they merge in one pass.
+    int order = i == a_count ? 1
+                : j == b_count
+                    ? -1
+                    : sp_compare_dims(sp_term_at(a, i).monomial, sp_term_at(b, j).monomial);
+    sp_term term = order <= 0 ? sp_term_at(a, i++) : (sp_term){0, sp_term_at(b, j).monomial};
+    if (order >= 0)
+      term.coefficient =
+          sp_checked_add(context, term.coefficient,
+                         sp_checked_multiply(context, scale, sp_term_at(b, j++).coefficient));
+    if (term.coefficient) sum.terms.items[sum.terms.count++] = term;
+  }
+  return intern_sum(&sum);
 }
 
 sp_dim sp_scaled(int64_t scale, sp_dim dim) {

@@ -12,6 +12,7 @@ enum {
   LEAST_COLUMN_ROWS = 32,  // Each block costs a row of partial results.
   CHUNK = 4096,            // Along a row, partial sums move to f64 this often.
   LIGHT_BODY = 12,         // A lighter loop waits for its sums, unless it has several of each.
+  MOST_STREAMS = 4,        // More at once overflow the buffers that gather their lines.
   STREAMING_ELEMENTS = 1 << 22,  // Of all that a kernel reads and writes: more than caches hold.
 };
 
@@ -165,12 +166,20 @@ static bool is_in_pass(const sp_sink *sink, int pass) {
 }
 
 // Only results are streamed: what a later kernel reads is better left in the cache.
-static bool may_stream(const sp_emitter *e, const sp_sink *sink) {
+static bool could_stream(const sp_emitter *e, const sp_sink *sink) {
   const sp_access *access = sink->access;
   sp_dim stride = access ? access->strides[e->nest->rank - 1] : NULL;
   return sink->job->kind == SP_JOB_STORE && !sink->job->is_per_row && stride &&
          sp_dim_is(stride, 1) && !access->buffer->is_read &&
          access->buffer->value->dtype == SP_F32 && !e->nest->transposes;
+}
+
+static bool may_stream(const sp_emitter *e, const sp_sink *sink) {
+  int streams = 0;
+  for (int i = 0; i < e->nest->sinks.count; i++)
+    streams +=
+        e->nest->sinks.items[i]->pass == sink->pass && could_stream(e, e->nest->sinks.items[i]);
+  return streams <= MOST_STREAMS && could_stream(e, sink);
 }
 
 static void emit_sink(sp_emitter *e, const sp_sink *sink, int depth, const char *lanes) {
@@ -197,6 +206,31 @@ static int padded_length(sp_emitter *e) {
   return op(e, PLAN_MUL, sp_slot_ceiling(e->p, e->tiling.length, widest), widest);
 }
 
+static int pass_cost(const sp_nest *nest, int pass) {
+  int cost = 0;
+  for (int i = 0; i < nest->passes.items[pass].body.count; i++)
+    cost += nest->passes.items[pass].body.items[i]->cost;
+  return cost;
+}
+
+// Later passes over a row work from the cache, so the busiest of them fetches the next row
+// meanwhile.
+static void emit_prefetches(sp_emitter *e, int pass) {
+  const sp_nest *nest = e->nest;
+  int busiest = 1;
+  for (int other = 2; other < nest->passes.count; other++)
+    busiest = pass_cost(nest, other) > pass_cost(nest, busiest) ? other : busiest;
+  for (int i = 0; pass == busiest && nest->inner > 0 && i < nest->steps.count; i++) {
+    const sp_step *step = nest->steps.items[i];
+    if (step->last_pass < 0 || !step->formula || step->formula->kind != SP_FORMULA_LOAD) continue;
+    sp_dim down = step->access->strides[nest->inner - 1],
+           along = step->access->strides[nest->rank - 1];
+    if (!down || !along || !sp_dim_is(along, 1)) continue;
+    const char *address = sp_address_text(e, step->access, "j");
+    sp_line(e, "__builtin_prefetch(%s + %s);", address, sp_dim_as_c(e, down));
+  }
+}
+
 static void emit_body(sp_emitter *e, int pass, int depth, const char *lanes) {
   const sp_steps *body = &e->nest->passes.items[pass].body;
   for (int i = 0; i < body->count; i++) {
@@ -219,18 +253,17 @@ static void emit_body(sp_emitter *e, int pass, int depth, const char *lanes) {
 }
 
 static int accumulator_depth(const sp_nest *nest, int pass) {
-  int totals = 0, cost = 0;
+  int totals = 0;
   for (int i = 0; i < nest->sinks.count; i++)
     totals += is_in_pass(nest->sinks.items[i], pass) && has_total(nest->sinks.items[i]);
-  for (int i = 0; i < nest->passes.items[pass].body.count; i++)
-    cost += nest->passes.items[pass].body.items[i]->cost;
-  return !totals ? 0 : cost > LIGHT_BODY ? 1 : totals > 1 ? 2 : 4;
+  return !totals ? 0 : pass_cost(nest, pass) > LIGHT_BODY ? 1 : totals > 1 ? 2 : 4;
 }
 
 static void emit_vector_loop(sp_emitter *e, int pass, int depth, const char *first,
                              const char *last) {
   sp_line(e, "i64 j = %s;", first);
   sp_line(e, "for (; j + LANES <= %s; j += LANES) {", last);
+  emit_prefetches(e, pass);
   emit_body(e, pass, depth, "LANES");
   sp_line(e, "}");
   sp_dim length = e->nest->extents[e->nest->rank - 1];
