@@ -60,6 +60,9 @@ bool parse_dim_option(const invocation *call, const sp_function *function, const
                       sp_dim *symbol, int64_t *size);
 void print_text(const invocation *call, char *text);  // And frees it.
 
+// progress.c
+sp_program *compile_with_progress(const sp_function *function, const sp_compile_options *options);
+
 int decompose_command(invocation *call);
 int grad_command(invocation *call);
 int lower_command(invocation *call);

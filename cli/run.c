@@ -144,7 +144,7 @@ static int complete_inputs(job *j) {
 }
 
 static int execute(job *j) {
-  sp_program *program = sp_compile(j->function, &j->options);
+  sp_program *program = compile_with_progress(j->function, &j->options);
   if (!program) return finish(j->call);
   if (j->options.backend == SP_BACKEND_AUTO &&
       sp_program_backend(program) == SP_BACKEND_REFERENCE) {

@@ -58,6 +58,10 @@ static const struct {
     {"symprim run f.prim '[[1, 2, 3]]' '[1, 2]' -o out || test -e out", 1, "dim 1 %x 2 3"},
     {"export SYMPRIM_CC=none; symprim run f.prim --dim n=1", 0, "note: compiler [[1.0, 1.0]]"},
     {"export SYMPRIM_CC=none; symprim run f.prim --dim n=1 --backend native", 1, "compiler"},
+    {"printf '#!/bin/sh\\nsleep 2; exec cc \"$@\"' >slow; chmod +x slow; "
+     "SYMPRIM_CACHE_DIR=c SYMPRIM_CC=./slow script -qec '" SYMPRIM_COMMAND
+     " run f.prim --dim n=1' /dev/null </dev/null",
+     0, "compiling, 1 s [[1.0,"},
     {"symprim lower f.prim", 0, "kernel 0: exp("},
     {"symprim lower f.prim -o g.c --prefix net && cat g.h", 0, "net_run inputs[1]: f32[2]"},
     {"symprim lower f.prim -o g.c --prefix 'a b'", 1, "identifier"},
