@@ -38,7 +38,9 @@ expect "$ran" ./linked
 expect 'SONAME +libsymprim.so.0' objdump -p "$library"
 echo '#include <symprim/lower.h>' | c++ -std=c++11 -Wall -Wextra -pedantic -Werror -fsyntax-only -Iprefix/include -x c++ -
 nm -D --defined-only --format=just-symbols "$library" | LC_ALL=C sort | diff - "$root/tests/install/exported_symbols.txt"
-size=$(for part in symshape prim; do strip --strip-unneeded -o "$part.a" "$(dirname "$library")/libsymprim_$part.a"; cat "$part.a"; done | wc -c)
+# Measured as all their code once linked: an archive also holds relocations, which no program keeps.
+cc -shared -s -o both.so -Wl,--whole-archive "$(dirname "$library")"/libsymprim_{prim,symshape}.a -Wl,--no-whole-archive
+size=$(wc -c <both.so)
 echo "symshape and prim, stripped: $size bytes"
 ((size < 1000000))
 
