@@ -1,0 +1,128 @@
+// A program that parses prints to a fixed point, and gives the same results however it is
+// decomposed. So does its gradient.
+#include <string.h>
+
+#include "tests/fuzz/harness.h"
+
+enum { MOST_TENSORS = 8, MOST_DEPTH = 8 };
+
+typedef struct {
+  sp_tensor items[MOST_TENSORS];
+  int count;
+  sp_error error;
+} tensors;
+
+static void free_tensors(sp_context *context, tensors *list) {
+  for (int i = 0; i < list->count; i++) sp_tensor_free(context, &list->items[i]);
+}
+
+// The value of a dim when each symbol is 0 to 3, as its name and the seed decide.
+static sp_dim sample(sp_shapes *shapes, sp_dim dim, size_t seed, int depth) {
+  const char *name = sp_dim_name(dim);
+  if (name) return sp_dim_constant(shapes, (int64_t)((seed >> (*name & 3) ^ strlen(name)) & 3));
+  if (depth == MOST_DEPTH) return NULL;
+  sp_dim_kind kind = sp_dim_kind_of(dim);
+  if (kind == SP_DIM_CONSTANT) return sp_dim_constant(shapes, sp_dim_value(dim));
+  sp_dim value = sample(shapes, sp_dim_operand(dim, 0), seed, depth + 1);
+  for (int i = 1; value && i < sp_dim_operand_count(dim); i++)
+    value = sp_dim_combine(kind, value, sample(shapes, sp_dim_operand(dim, i), seed, depth + 1));
+  return value;
+}
+
+static bool invent_inputs(sp_context *context, const sp_function *f, size_t seed, tensors *inputs) {
+  int count = sp_function_parameter_count(f);
+  bool is_done = count <= MOST_TENSORS && sp_function_result_count(f) <= MOST_TENSORS;
+  sp_shapes *shapes = sp_shapes_new(context);
+  for (int i = 0; is_done && i < count; i++) {
+    sp_value parameter = sp_function_parameter(f, i);
+    sp_tensor *input = &inputs->items[inputs->count++];
+    *input = (sp_tensor){sp_value_dtype(parameter), sp_value_rank(parameter)};
+    for (int axis = 0; axis < input->rank; axis++)
+      input->shape[axis] = sp_dim_value(sample(shapes, sp_value_dim(parameter, axis), seed, 0));
+    is_done = sp_tensor_random(context, seed + (size_t)i, input) == SP_OK;
+  }
+  sp_shapes_free(shapes);
+  return is_done;
+}
+
+static void run(sp_context *context, const sp_function *f, const tensors *inputs,
+                tensors *results) {
+  sp_context_take_error(context, NULL);
+  sp_program *program = sp_compile(f, &(sp_compile_options){SP_BACKEND_REFERENCE});
+  if (!program) {
+    sp_context_take_error(context, &results->error);
+    return;
+  }
+  int count = sp_function_result_count(f);
+  if (sp_program_run(program, inputs->count, inputs->items, count, results->items, NULL,
+                     &results->error) == SP_OK) {
+    results->count = count;
+  }
+  sp_program_free(program);
+}
+
+static bool gave_up(const tensors *results) {
+  return results->error.status == SP_ERROR_MEMORY || results->error.status == SP_ERROR_LIMIT;
+}
+
+static void check_results(sp_context *context, const sp_function *f, const tensors *inputs,
+                          const tensors *wanted, const char *text) {
+  tensors found = {0};
+  run(context, f, inputs, &found);
+  if (!gave_up(&found) && !gave_up(wanted)) {
+    if (found.count != wanted->count)
+      sp_context_report(context, (found.count ? wanted : &found)->error.message);
+    require(context, found.count == wanted->count, "every form refuses the same inputs", text);
+    for (int i = 0; i < found.count; i++) {
+      require(context, same_tensor(context, &found.items[i], &wanted->items[i]),
+              "every form gives the same results", text);
+    }
+  }
+  free_tensors(context, &found);
+}
+
+// `inputs` may be NULL.
+static void check_form(sp_context *context, const sp_function *f, const tensors *inputs,
+                       const tensors *wanted) {
+  char *text = sp_function_text(f);
+  sp_context_take_error(context, NULL);
+  if (!text) return;
+  sp_function *again = sp_function_parse(context, text, strlen(text));
+  char *second = sp_function_text(again);
+  if (require_done(context, second, "a printed program parses", text)) {
+    require(context, strcmp(text, second) == 0, text, second);
+    if (inputs) check_results(context, again, inputs, wanted, text);
+  }
+  sp_text_free(context, second);
+  sp_function_free(again);
+  sp_text_free(context, text);
+}
+
+static void check_function(sp_context *context, const sp_function *f, size_t seed) {
+  tensors inputs = {0}, wanted = {0};
+  bool runs = invent_inputs(context, f, seed, &inputs);
+  if (runs) run(context, f, &inputs, &wanted);
+  check_form(context, f, runs ? &inputs : NULL, &wanted);
+  sp_function *decomposed = sp_decompose(f, &(sp_decompose_options){.symbolic = seed % 3 == 0});
+  if (decomposed) check_form(context, decomposed, runs ? &inputs : NULL, &wanted);
+  sp_function_free(decomposed);
+  free_tensors(context, &inputs);
+  free_tensors(context, &wanted);
+}
+
+void fuzz_one(sp_context *context, const char *bytes, size_t size) {
+  // Weights would come from whatever files are in the current folder.
+  if (memmem(bytes, size, "weight ", strlen("weight "))) return;
+  sp_function *function = sp_function_parse(context, bytes, size);
+  if (!function) return;
+  check_function(context, function, size);
+  sp_function *gradient = sp_grad(function, 0, NULL), *forward = NULL, *backward = NULL;
+  if (gradient) {
+    check_function(context, gradient, size);
+    sp_split_grad(gradient, &forward, &backward);
+  }
+  sp_function_free(forward);
+  sp_function_free(backward);
+  sp_function_free(gradient);
+  sp_function_free(function);
+}
