@@ -12,3 +12,10 @@ foreach(name dim npy onnx text)
     target_sources(fuzz_${name} PRIVATE replay.c)
   endif()
 endforeach()
+
+# Tracing each comparison in the prover's inner loops would take nearly all of a fuzzer's time.
+if(SYMPRIM_FUZZ)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/symshape/linear.c ${PROJECT_SOURCE_DIR}/symshape/refute.c
+                              TARGET_DIRECTORY symprim_symshape_objects
+                              PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+endif()
