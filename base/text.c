@@ -9,7 +9,7 @@
 #include "base/integer.h"
 
 static char *reserve(sp_text *text, size_t length) {
-  if (text->length + length >= text->capacity) {
+  if (!text->bytes || text->length + length >= text->capacity) {
     size_t capacity = 2 * text->capacity + length + 32;
     char *bytes = SP_NEW(text->arena, char, capacity);
     if (text->bytes) memcpy(bytes, text->bytes, text->length);

@@ -83,10 +83,9 @@ static void pull_back(sp_function *f, const sp_tape *tape, const sp_call *call, 
   for (int i = 0, next = 0; i < op->operand_count; i++) {
     const sp_arg *arg = &call->args[i];
     for (int j = 0; j < sp_item_count(&args[i]); j++) {
-      if (sp_item(&args[i], j)->kind != SP_ARG_VALUE ||
-          !sp_is_float(sp_item(arg, j)->as.value->dtype))
-        continue;
-      sp_add_adjoint(tape, sp_item(arg, j)->as.value, dx.items[next++]);
+      sp_value operand =
+          sp_item(&args[i], j)->kind == SP_ARG_VALUE ? sp_item(arg, j)->as.value : NULL;
+      if (operand && sp_is_float(operand->dtype)) sp_add_adjoint(tape, operand, dx.items[next++]);
     }
   }
 }

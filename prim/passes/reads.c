@@ -36,11 +36,8 @@ static sp_value write_sum(reader *d, sp_value total, sp_dim sum) {
       sp_term term = sp_term_at(sum, i);
       if (sign * term.coefficient < 0) continue;
       sp_value part = write_size(d, term.monomial);
-      if (!total) {
-        total = sp_mul(part, term.coefficient);
-      } else {
-        total = SP_BINARY(sign > 0 ? "add" : "sub", total, sp_mul(part, sign * term.coefficient));
-      }
+      part = sp_mul(part, total ? sign * term.coefficient : term.coefficient);
+      total = total ? SP_BINARY(sign > 0 ? "add" : "sub", total, part) : part;
     }
   }
   return sum->constant < 0 ? sp_sub(total, -sum->constant) : sp_add(total, sum->constant);
