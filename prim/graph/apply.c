@@ -62,6 +62,7 @@ static sp_values keep_composite(sp_call *call) {
     struct sp_result *result = add_result(node, &type);
     if (sp_is_opaque(call->op)) continue;
     result->contents = inner.items[i]->contents;
+    result->may_wrap = inner.items[i]->may_wrap;
     result->data = inner.items[i]->data;
   }
   sp_reveal(node);
@@ -103,13 +104,14 @@ static sp_values apply_primitive(sp_call *call) {
     sp_type type = spec->infer(call);
     call->end_symbol = f->shapes.symbols.count;
     if (spec->simplify && (other = spec->simplify(call, &type))) return sp_one_value(other);
-    const sp_dim *contents = sp_find_contents(call, &type);
+    sp_contents contents = sp_find_contents(call, &type);
     if ((other = sp_fold(call, &type, contents))) return sp_one_value(other);
     if ((spec->rule || call->op->host.rule) && !keeps(f, call->op))
       return sp_one_value(replace_primitive(call, &type));
     node = sp_add_node(call);
     struct sp_result *result = add_result(node, &type);
-    result->contents = contents;
+    result->contents = contents.dims;
+    result->may_wrap = contents.may_wrap;
     result->data = sp_constant_data(call, &type);
   }
   sp_reveal(node);

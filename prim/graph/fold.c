@@ -1,4 +1,6 @@
 // What is known of small tensors before they run: their numbers, or their elements as dims.
+#include <math.h>
+
 #include "prim/graph/build.h"
 
 bool sp_static_tensor(const sp_type *type, int64_t most_elements, sp_tensor *tensor) {
@@ -50,15 +52,34 @@ static bool flatten_literal(sp_shapes *shapes, const sp_arg *literal, sp_dim **n
 static bool has_constant_indices(const sp_call *call) {
   sp_value indices = sp_is_op(call, "take_along_axis") ? call->operands.items[1] : NULL;
   sp_tensor tensor;
-  if (!indices || !indices->contents || !small_tensor(indices, &tensor)) return false;
+  if (!indices || !indices->contents || indices->may_wrap || !small_tensor(indices, &tensor))
+    return false;
   for (int i = 0; i < sp_element_count(&tensor); i++) {
     if (!sp_is_constant(indices->contents[i])) return false;
   }
   return true;
 }
 
+// Moves the first `count` operands' bits of `may_wrap`, as elements.
+static uint64_t move_wrap_bits(const sp_call *call, int count, sp_tensor *in, sp_tensor out) {
+  uint64_t bits = 0;
+  for (int i = 0; i < count; i++) bits |= call->operands.items[i]->may_wrap;
+  if (!bits) return 0;
+  for (int i = 0; i < count; i++) {
+    int64_t *flags = in[i].data = SP_NEW(&call->function->arena, int64_t, sp_element_count(&in[i]));
+    for (int j = 0; j < sp_element_count(&in[i]); j++)
+      flags[j] = (int64_t)(call->operands.items[i]->may_wrap >> j & 1);
+  }
+  int64_t moved[SP_MAX_CONTENTS] = {0};
+  out.data = moved;
+  call->op->spec.evaluate(call, in, &out);
+  bits = 0;
+  for (int j = 0; j < SP_MAX_CONTENTS; j++) bits |= (uint64_t)moved[j] << j;
+  return bits;
+}
+
 // An op that only moves elements moves dims just as well, so its evaluator runs on their handles.
-static bool move_contents(const sp_call *call, sp_tensor *in, sp_tensor *out) {
+static bool move_contents(const sp_call *call, sp_tensor *in, sp_tensor *out, uint64_t *may_wrap) {
   bool is_gather = has_constant_indices(call);
   if ((!call->op->spec.only_moves && !is_gather) || !has_static_attributes(call)) return false;
   int64_t indices[SP_MAX_CONTENTS];
@@ -68,21 +89,46 @@ static bool move_contents(const sp_call *call, sp_tensor *in, sp_tensor *out) {
   _Static_assert(sizeof(sp_dim) == sizeof(int64_t), "symprim needs 64-bit pointers");
   out->dtype = SP_I64;
   call->op->spec.evaluate(call, in, out);
+  *may_wrap = move_wrap_bits(call, is_gather ? 1 : call->operands.count, in, *out);
   return true;
 }
 
-static bool compute_contents(const sp_call *call, const sp_tensor *in, const sp_tensor *out) {
+// A bound on the dim's magnitude, given that no size is past the limit on a tensor's bytes.
+static double magnitude(sp_dim dim) {
+  if (sp_is_condition(dim)) return 0;
+  sp_range range = sp_range_of(dim);
+  if (range.low != INT64_MIN && range.high != INT64_MAX)
+    return fmax(-(double)range.low, (double)range.high);
+  if (dim->symbol)
+    return dim->symbol->declared.low < 0 ? 0x1p63 : (double)range.low + SP_MAX_TENSOR_BYTES;
+  double bound = dim->kind == SP_DIM_MUL ? 1 : fabs((double)dim->constant);
+  for (int i = 0; i < dim->count; i++) {
+    double part = magnitude(sp_operand(dim, i));
+    bound = dim->kind == SP_DIM_ADD   ? bound + fabs((double)dim->terms[i].coefficient) * part
+            : dim->kind == SP_DIM_MUL ? bound * part
+                                      : fmax(bound, part);
+  }
+  return bound;
+}
+
+static bool compute_contents(const sp_call *call, const sp_tensor *in, const sp_tensor *out,
+                             uint64_t *may_wrap) {
   for (sp_cursor c = sp_first(out); c.index < c.count; sp_advance(&c)) {
-    sp_dim x[3];
+    sp_dim x[3] = {0};
     for (int i = 0; i < call->operands.count; i++) {
-      x[i] = call->operands.items[i]->contents[sp_index_at(&in[i], c.at, out->rank)];
+      int64_t at = sp_index_at(&in[i], c.at, out->rank);
+      x[i] = call->operands.items[i]->contents[at];
+      *may_wrap |= (call->operands.items[i]->may_wrap >> at & 1) << c.index;
     }
-    if (!(((sp_dim *)out->data)[c.index] = call->op->spec.symbolic(x))) return false;
+    sp_dim result = ((sp_dim *)out->data)[c.index] = call->op->spec.symbolic(x);
+    if (!result) return false;
+    bool is_safe = sp_is_constant(result) || result == x[0] || magnitude(result) < 0x1p62;
+    *may_wrap |= (uint64_t)!is_safe << c.index;
   }
   return true;
 }
 
-static bool derive_contents(const sp_call *call, sp_tensor out) {
+static bool derive_contents(const sp_call *call, sp_tensor out, uint64_t *may_wrap) {
   sp_shapes *shapes = &call->function->shapes;
   sp_dim *contents = out.data;
   if (sp_is_op(call, "constant")) return flatten_literal(shapes, &call->args[0], &contents);
@@ -103,27 +149,30 @@ static bool derive_contents(const sp_call *call, sp_tensor out) {
     in[i].dtype = SP_I64;
     in[i].data = (void *)call->operands.items[i]->contents;
   }
-  return call->op->spec.symbolic ? compute_contents(call, in, &out) : move_contents(call, in, &out);
+  return call->op->spec.symbolic ? compute_contents(call, in, &out, may_wrap)
+                                 : move_contents(call, in, &out, may_wrap);
 }
 
 // Tensors wrap where dims overflow, so contents that overflow are simply not known.
-static bool try_contents(const sp_call *call, const sp_tensor *out) {
+static bool try_contents(const sp_call *call, const sp_tensor *out, uint64_t *may_wrap) {
   sp_context *context = call->function->context;
   sp_guard guard;
   if (SP_FAILED(context, &guard)) {
     if (context->raised.status != SP_ERROR_LIMIT) sp_fail_again(context);
     return false;
   }
-  SP_RETURN(context, derive_contents(call, *out));
+  SP_RETURN(context, derive_contents(call, *out, may_wrap));
 }
 
-const sp_dim *sp_find_contents(const sp_call *call, const sp_type *type) {
+sp_contents sp_find_contents(const sp_call *call, const sp_type *type) {
   sp_tensor out;
-  if (sp_is_float(type->dtype) || !sp_static_tensor(type, SP_MAX_CONTENTS, &out)) return NULL;
-  sp_dim *contents = out.data = SP_NEW(&call->function->arena, sp_dim, sp_element_count(&out));
-  if (!try_contents(call, &out)) return NULL;
+  if (sp_is_float(type->dtype) || !sp_static_tensor(type, SP_MAX_CONTENTS, &out))
+    return (sp_contents){0};
+  sp_contents contents = {SP_NEW(&call->function->arena, sp_dim, sp_element_count(&out))};
+  out.data = contents.dims;
+  if (!try_contents(call, &out, &contents.may_wrap)) return (sp_contents){0};
   for (int i = 0; i < sp_element_count(&out); i++) {
-    if (!fits(contents[i], type->dtype)) return NULL;
+    if (!fits(contents.dims[i], type->dtype)) return (sp_contents){0};
   }
   return contents;
 }
@@ -154,14 +203,15 @@ static sp_value fold_contents(const sp_call *call, const sp_tensor *out, const s
   return is_static || inlines ? sp_constant_tensor(call->function, out, contents) : NULL;
 }
 
-sp_value sp_fold(const sp_call *call, const sp_type *type, const sp_dim *contents) {
+sp_value sp_fold(const sp_call *call, const sp_type *type, sp_contents contents) {
   sp_function *f = call->function;
   sp_tensor out;
   if (!call->operands.count || !sp_static_tensor(type, SP_MAX_CONTENTS, &out)) return NULL;
   int64_t count = sp_element_count(&out);
   if (count == 0 || (count > 1 && sp_is_op(call, "expand")))
     return NULL;  // That reads better as it is.
-  sp_value folded = contents ? fold_contents(call, &out, contents) : NULL;
+  sp_value folded =
+      contents.dims && !contents.may_wrap ? fold_contents(call, &out, contents.dims) : NULL;
   if (folded) return folded;
   for (int i = 0; i < call->operands.count; i++) {
     if (!call->operands.items[i]->data) return NULL;

@@ -35,6 +35,7 @@ struct sp_result {
   const char *name;
   const void *data;        // The elements, if they are known numbers.
   const sp_dim *contents;  // The elements of a small integer or bool tensor, as dims.
+  uint64_t may_wrap;       // A bit for each that may differ from its dim, since tensors wrap.
   sp_dim start, end;       // If not NULL, a check has put every element in this range.
   // While a tape records, rules get stand-ins for the real values.
   const struct sp_tape *tape;
@@ -137,8 +138,12 @@ sp_value sp_widen(sp_value value, void *unused);
 
 // fold.c
 bool sp_static_tensor(const sp_type *type, int64_t most_elements, sp_tensor *tensor);
-const sp_dim *sp_find_contents(const sp_call *call, const sp_type *type);
-sp_value sp_fold(const sp_call *call, const sp_type *type, const sp_dim *contents);
+typedef struct {
+  sp_dim *dims;  // NULL if they are not known.
+  uint64_t may_wrap;
+} sp_contents;
+sp_contents sp_find_contents(const sp_call *call, const sp_type *type);
+sp_value sp_fold(const sp_call *call, const sp_type *type, sp_contents contents);
 const void *sp_constant_data(const sp_call *call, const sp_type *type);
 // A constant of the tensor's numbers, or else of `dims`. It must not be empty.
 sp_value sp_constant_tensor(sp_function *f, const sp_tensor *tensor, const sp_dim *dims);

@@ -117,7 +117,8 @@ static bool is_known_within(sp_value x, sp_dim start, sp_dim end) {
 static bool check_known_elements(sp_value x, sp_dim start, sp_dim end) {
   sp_type type = sp_type_of(x);
   sp_tensor tensor;
-  if ((!x->contents && !x->data) || !sp_static_tensor(&type, INT64_MAX, &tensor)) return false;
+  if ((!x->contents && !x->data) || x->may_wrap || !sp_static_tensor(&type, INT64_MAX, &tensor))
+    return false;
   tensor.data = (void *)x->data;
   sp_dim least = NULL, greatest = NULL;
   for (int64_t i = 0; i < sp_element_count(&tensor); i++) {

@@ -197,6 +197,14 @@ static void print_source(sp_printer *p, const sp_node *node, sp_origin *current)
   }
 }
 
+// A `bind` that nothing needs is not printed, and so a remark must not name its symbol.
+static bool is_bound(const sp_printer *p, sp_dim dim) {
+  for (int i = 0; dim->from_data && i < dim->count; i++) {
+    if (!is_bound(p, sp_operand(dim, i))) return false;
+  }
+  return !dim->symbol || !dim->from_data || sp_map_get_for(&p->bound, dim);
+}
+
 static void print_remark(sp_printer *p, const sp_node *node) {
   sp_value result = node->results.count == 1 ? node->results.items[0] : NULL;
   if (node->remark) sp_writef(&p->text, "  # %s", node->remark);
@@ -204,12 +212,14 @@ static void print_remark(sp_printer *p, const sp_node *node) {
       !node->operands.count)
     return;
   bool is_size = sp_dim_is(sp_numel(result), 1) && !sp_is_op(node, "shape") &&
-                 result->contents[0]->size <= LONGEST_REMARK;
+                 result->contents[0]->size <= LONGEST_REMARK && is_bound(p, result->contents[0]);
   if (is_size) sp_writef(&p->text, "  # %s", sp_dim_string(p->text.arena, result->contents[0]));
 }
 
 static void print_statement(sp_printer *p, const sp_node *node, sp_origin *current) {
   if (sp_is_op(node, "constant") && !p->names[node->results.items[0]->id]) return;
+  for (int i = node->first_symbol; i < node->end_symbol; i++)
+    sp_map_set_for(p->text.arena, &p->bound, p->function->shapes.symbols.items[i], node);
   print_source(p, node, current);
   sp_write(&p->text, "  ");
   for (int i = 0; i < node->results.count && !node->blob; i++) {

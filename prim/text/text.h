@@ -27,6 +27,7 @@ typedef struct {
   // If set, weights are written as lying one after another in this file.
   const char *weights_file;
   int64_t weights_size;
+  sp_table bound;  // The symbols from data that the statements so far have brought.
 } sp_printer;
 
 sp_printer sp_start_printer(sp_arena *arena, const sp_function *f);
