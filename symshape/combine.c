@@ -1,4 +1,6 @@
 // The one constructor of dims, and the normal forms of min, max, broadcast and select.
+#include <stdlib.h>
+
 #include "symshape/polynomial.h"
 
 enum { MAX_MEMBERS = 24 };
@@ -19,7 +21,21 @@ static bool absorbs(sp_dim_kind kind, sp_dim a, sp_dim b) {
   return sp_holds(sp_dim_eq(b, 1)) || sp_holds(sp_dim_ne(a, 1)) || sp_same_dim(a, b);
 }
 
+// Whether `dim` is max(x, c) + k for a set of max, or the same of min, with small c and k.
+static bool is_shifted_clamp(const members *set, sp_dim dim) {
+  if (set->kind == SP_DIM_BROADCAST || dim->kind != SP_DIM_ADD || dim->count != 1) return false;
+  sp_dim clamp = sp_operand(dim, 0);
+  return clamp->kind == set->kind && dim->terms[0].coefficient == 1 &&
+         sp_is_constant(sp_operand(clamp, 1)) && llabs(dim->constant) <= INT32_MAX &&
+         llabs(sp_operand(clamp, 1)->constant) <= INT32_MAX;
+}
+
 static bool add_member(members *set, sp_dim dim) {
+  if (is_shifted_clamp(set, dim)) {  // max(x, c) + k = max(x + k, c + k)
+    sp_dim clamp = sp_operand(dim, 0);
+    return add_member(set, sp_dim_add(sp_operand(clamp, 0), dim->constant)) &&
+           add_member(set, sp_dim_add(sp_operand(clamp, 1), dim->constant));
+  }
   if (dim->kind == set->kind) {
     return add_member(set, sp_operand(dim, 0)) && add_member(set, sp_operand(dim, 1));
   }

@@ -116,12 +116,26 @@ static sp_value slice_normalize(sp_call *call) {
   return b.axes ? NULL : x;
 }
 
+// A clamped start repeats the end, so `end - start` doubles in size with each slice of a slice. A
+// long one uses e - min(a, b) = max(e - a, e - b), or its mirror; a short one stays, since the
+// lengths of neighbouring slices then cancel.
+static sp_dim span_between(sp_dim start, sp_dim end) {
+  enum { LONGEST_PLAIN_SPAN = 16 };
+  sp_dim span = sp_dim_sub(end, start);
+  if (span->size <= LONGEST_PLAIN_SPAN || (start->kind != SP_DIM_MIN && start->kind != SP_DIM_MAX))
+    return span;
+  sp_dim a = span_between(sp_operand(start, 0), end), b = span_between(sp_operand(start, 1), end);
+  sp_dim other = start->kind == SP_DIM_MIN ? sp_dim_max(a, b) : sp_dim_min(a, b);
+  return other->size < span->size ? other : span;
+}
+
 static sp_type slice_infer(const sp_call *call) {
   sp_type type = sp_type_of(sp_input(call, "x"));
   bounds b = read_bounds(call);
   for (int axis = 0; axis < type.shape.rank; axis++) {
     if (!b.start[axis]) continue;
-    sp_dim span = sp_dim_sub(b.limit[axis] ? b.limit[axis] : type.shape.dims[axis], b.start[axis]);
+    sp_dim span =
+        span_between(b.start[axis], b.limit[axis] ? b.limit[axis] : type.shape.dims[axis]);
     sp_know_size(span);
     type.shape.dims[axis] = sp_dim_div(sp_dim_add(span, sp_dim_sub(b.step[axis], 1)), b.step[axis]);
   }
