@@ -27,6 +27,7 @@ typedef struct {
   bool from_data;  // Bound while a program runs, and so never replaced or pinned.
   sp_range declared, range;
   sp_dim replacement;
+  int buried;              // How many levels of other symbols' replacements lead down to it.
   SP_ARRAY(sp_dim) facts;  // Those that say more about it than its range does.
   bool has_value;
   int64_t value;
@@ -98,7 +99,9 @@ typedef struct {
   int64_t integer;
 } sp_dim_or_int;
 
-static inline sp_dim_or_int sp_from_dim(sp_dim dim) { return (sp_dim_or_int){dim, 0}; }
+__attribute__((nonnull)) static inline sp_dim_or_int sp_from_dim(sp_dim dim) {
+  return (sp_dim_or_int){dim, 0};
+}
 static inline sp_dim_or_int sp_from_int(int64_t integer) { return (sp_dim_or_int){NULL, integer}; }
 sp_dim sp_combine_mixed(sp_dim_kind kind, sp_dim_or_int a, sp_dim_or_int b);
 

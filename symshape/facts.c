@@ -41,6 +41,14 @@ static bool has_negative_part(sp_dim dim) {
   return dim->constant < 0;
 }
 
+// Simplifying recurses through replacements, so their chains are kept short.
+enum { DEEPEST_REPLACEMENT = 256 };
+
+static void bury(sp_dim dim, int levels) {
+  if (dim->symbol) dim->symbol->buried = (int)sp_greatest(dim->symbol->buried, levels);
+  for (int i = 0; i < dim->count; i++) bury(sp_operand(dim, i), levels + 1);
+}
+
 // Solves difference == 0 for its youngest symbol that then reads as a plain sum: `?` becomes
 // `n + m`, but `m` does not become `? - n`. Returns whether the equation has then said its all.
 static bool learn_substitution(sp_dim difference) {
@@ -53,7 +61,8 @@ static bool learn_substitution(sp_dim difference) {
     symbol = term.monomial;
     value = rest;
   }
-  if (!symbol) return false;
+  if (!symbol || symbol->symbol->buried >= DEEPEST_REPLACEMENT) return false;
+  bury(value, symbol->symbol->buried + 1);
   sp_range allowed = symbol->symbol->range, range = sp_range_of(value);
   symbol->symbol->replacement = value;
   return !symbol->symbol->facts.count && range.low >= allowed.low && range.high <= allowed.high;
@@ -87,8 +96,17 @@ static void absorb(sp_dim given) {
 }
 
 void sp_learn(sp_dim condition) {
-  SP_PUSH(&condition->shapes->arena, &condition->shapes->facts, condition);
+  sp_shapes *shapes = condition->shapes;
+  SP_PUSH(&shapes->arena, &shapes->facts, condition);
+  sp_guard guard;
+  if (SP_FAILED(shapes->context, &guard)) {
+    const sp_error cause = shapes->context->raised;
+    sp_forget_facts(shapes, shapes->facts.count - 1);
+    shapes->context->raised = cause;
+    sp_fail_again(shapes->context);
+  }
   absorb(condition);
+  sp_leave(shapes->context);
 }
 
 // Makes the symbols reflect these facts alone; NULL entries are skipped.
@@ -97,6 +115,7 @@ static void start_over(sp_shapes *shapes, const sp_dim *facts, int count) {
     sp_symbol *symbol = shapes->symbols.items[i]->symbol;
     symbol->range = symbol->declared;
     symbol->replacement = NULL;
+    symbol->buried = 0;
     symbol->facts.count = 0;
   }
   shapes->epoch++;

@@ -24,13 +24,17 @@ static sp_dim only_unknown(const sp_table *solved, sp_dims symbols) {
   return unknown;
 }
 
+// Each round takes a step for every dim, and may solve only one symbol.
+enum { MAX_STEPS = 1 << 24 };
+
 sp_solutions sp_plan_solutions(sp_arena *arena, const sp_dim *dims, int count) {
   sp_solutions plan = {0};
   sp_table solved = {0};
   sp_dims *symbols = SP_NEW(arena, sp_dims, count);
   for (int i = 0; i < count; i++) symbols[i] = sp_symbols_in(arena, dims[i]);
   // Constant scales go first, since a symbolic one tells nothing when it is 0.
-  for (bool symbolic = false;;) {
+  bool symbolic = false;
+  for (int64_t steps = 0; steps < MAX_STEPS; steps += count) {
     int first = plan.count;
     for (int i = 0; i < count; i++) {
       sp_dim unknown = only_unknown(&solved, symbols[i]);
@@ -47,6 +51,8 @@ sp_solutions sp_plan_solutions(sp_arena *arena, const sp_dim *dims, int count) {
       sp_map_set_for(arena, &solved, plan.items[first].symbol, plan.items[first].symbol);
     symbolic = plan.count == first;
   }
+  sp_fail(arena->context, SP_ERROR_LIMIT, "solving the symbols is past the limit of %d steps",
+          MAX_STEPS);
 }
 
 static void apply(sp_solution solution, int64_t size) {
