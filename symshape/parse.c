@@ -28,7 +28,6 @@ sp_dim sp_parse_dim(sp_dim_parser *parser) { return parse_sort(parser, false); }
 sp_dim sp_parse_condition(sp_dim_parser *parser) { return parse_sort(parser, true); }
 
 static void require(sp_dim_parser *parser, sp_token at, sp_dim condition, const char *otherwise) {
-  if (parser->branches) return;
   if (sp_holds(sp_dim_not(condition))) {
     sp_fail_at(parser->shapes->context, at.line, at.column, "%s", otherwise);
   }
@@ -38,7 +37,9 @@ static void require(sp_dim_parser *parser, sp_token at, sp_dim condition, const 
 static sp_dim combine(sp_dim_parser *parser, sp_token at, sp_dim_kind kind, sp_dim a, sp_dim b) {
   of_sort(parser, at, a, kind >= SP_DIM_AND);
   of_sort(parser, at, b, kind >= SP_DIM_AND);
-  if (kind == SP_DIM_FLOOR_DIV || kind == SP_DIM_MOD) {
+  // The prover takes every broadcast to be valid, so one must be even in a branch that is not
+  // taken.
+  if ((kind == SP_DIM_FLOOR_DIV || kind == SP_DIM_MOD) && !parser->branches) {
     require(parser, at, sp_dim_ne(b, 0), "division by zero");
   } else if (kind == SP_DIM_BROADCAST) {
     require(parser, at, sp_can_broadcast(a, b), "these dims differ, and neither is 1");
