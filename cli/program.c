@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli.h"
 
@@ -23,6 +24,8 @@ static void show_line(const char *line, int column) {
 }
 
 static void show_place(const invocation *call, const sp_error *error) {
+  struct stat status;  // A pipe cannot be read again: opening it would wait for another writer.
+  if (!call->text && (stat(call->path, &status) != 0 || !S_ISREG(status.st_mode))) return;
   FILE *file = call->text ? fmemopen(call->text, call->length, "r") : fopen(call->path, "r");
   char *line = NULL;
   size_t capacity = 0;

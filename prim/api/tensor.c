@@ -135,11 +135,25 @@ static void write_nested(sp_text *text, const sp_tensor *tensor, int axis, int64
   sp_write(text, "]");
 }
 
+// A tensor with no elements may still have any number of empty lists.
+static bool has_many_empty_lists(sp_tensor tensor) {
+  for (int axis = 0; axis < tensor.rank; axis++) {
+    if (tensor.shape[axis]) continue;
+    tensor.rank = axis;
+    return sp_element_count(&tensor) > MOST_SHOWN;
+  }
+  return false;
+}
+
 static void describe(sp_arena *arena, void *data) {
   job *j = data;
   require_data(arena->context, j->from);
   sp_text text = {arena};
-  write_nested(&text, j->from, 0, 0);
+  if (has_many_empty_lists(*j->from)) {
+    sp_write(&text, "[...]");
+  } else {
+    write_nested(&text, j->from, 0, 0);
+  }
   j->result = sp_text_export(&text);
 }
 

@@ -45,12 +45,18 @@ static sp_values find_sources(sp_replay *r) {
   return sources;
 }
 
+// The table holds the last suffix that was tried after each name.
+static void take_name(sp_replay *r, sp_table *taken, const char *name) {
+  sp_map_set_name(r->arena, taken, name, SP_COPY(r->arena, &(int){1}, 1));
+}
+
 // "d" and the value's name, made unlike every other name.
 static const char *gradient_name(sp_replay *r, sp_table *taken, sp_value value) {
   const char *base = sp_format(r->arena, "d%s", value->name ? value->name : "y"), *name = base;
-  for (int suffix = 2; sp_map_get_name(taken, name); suffix++)
-    name = sp_format(r->arena, "%s_%d", base, suffix);
-  sp_map_set_name(r->arena, taken, name, value);
+  int *suffix = sp_map_get_name(taken, base);
+  while (suffix && sp_map_get_name(taken, name))
+    name = sp_format(r->arena, "%s_%d", base, ++*suffix);
+  take_name(r, taken, name);
   return name;
 }
 
@@ -63,8 +69,7 @@ static sp_table names_in(sp_replay *r) {
       SP_PUSH(r->arena, &values, nodes.items[i]->results.items[j]);
   }
   for (int i = 0; i < values.count; i++) {
-    if (values.items[i]->name)
-      sp_map_set_name(r->arena, &taken, values.items[i]->name, values.items[i]);
+    if (values.items[i]->name) take_name(r, &taken, values.items[i]->name);
   }
   return taken;
 }
