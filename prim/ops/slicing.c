@@ -63,11 +63,13 @@ static sp_value apply_bounds(const char *op, const char *limits, sp_value x, con
                SP_ATTR(limits, listed(f, b->limit, b->axes)), SP_ATTR("steps", listed_steps(f, b)));
 }
 
-// A bound as Python reads it, from 0 to `size`. No dim reaches 2^62, so such a bound is an end.
+// No dim reaches this, so such a bound is an end.
+#define FAR_BOUND ((int64_t)1 << 62)
+
+// A bound as Python reads it, from 0 to `size`.
 static sp_dim clamped(sp_dim bound, sp_dim size) {
-  const int64_t far = (int64_t)1 << 62;
-  if (sp_range_of(bound).low >= far) return size;
-  if (sp_range_of(bound).high <= -far) return sp_const(size->shapes, 0);
+  if (sp_range_of(bound).low >= FAR_BOUND) return size;
+  if (sp_range_of(bound).high <= -FAR_BOUND) return sp_const(size->shapes, 0);
   sp_dim is_negative = sp_dim_lt(bound, 0);
   if (sp_holds(sp_dim_not(is_negative))) return sp_dim_min(bound, size);
   return sp_dim_select(is_negative, sp_dim_max(sp_dim_add(bound, size), 0),
@@ -76,6 +78,12 @@ static sp_dim clamped(sp_dim bound, sp_dim size) {
 
 static bool is_reversal(const bounds *b, int axis) {
   return sp_dim_is(b->step[axis], -1) && !b->start[axis] && !b->limit[axis];
+}
+
+// -1 - bound, which must not overflow. A bound made of sizes is far from doing so.
+static sp_dim mirrored_bound(sp_dim bound) {
+  bool may_be_far = bound->from_data || sp_is_constant(bound);
+  return sp_dim_sub(-1, may_be_far ? sp_dim_min(bound, FAR_BOUND) : bound);
 }
 
 // x[a:b:-s] is reversed(x)[-1 - a:-1 - b:s].
@@ -89,7 +97,7 @@ static sp_axes mirror_backward_axes(bounds *b) {
     b->step[axis] = sp_dim_sub(0, b->step[axis]);
     sp_dim *ends[] = {&b->start[axis], &b->limit[axis]};
     for (int i = 0; i < 2; i++) {
-      if (*ends[i]) *ends[i] = sp_dim_sub(-1, sp_dim_min(*ends[i], INT64_MAX - 1));
+      if (*ends[i]) *ends[i] = mirrored_bound(*ends[i]);
     }
   }
   return mirrored;
