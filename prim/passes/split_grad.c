@@ -159,16 +159,18 @@ static void build_backward(sp_replay *r) {
     if (old->symbol->declared.low == 0)
       sp_check(f, sp_dim_ge(size, 0), "a saved size must not be negative");
   }
-  for (int i = 0; i < parameters.count; i++) {
-    sp_value *value = &r->values[parameters.items[i]->id];
-    sp_require_shape(*value, sp_replay_type(r, parameters.items[i]).shape,
-                     "a saved value or gradient must have its shape from forward");
-  }
   sp_nodes nodes = sp_live_nodes(r->from);
   for (int i = 0; i < nodes.count; i++) {
     bool is_fact =
         nodes.items[i]->op == &sp_check_statement || nodes.items[i]->op == &sp_assume_statement;
     if (is_fact && can_replay(r, nodes.items[i])) sp_replay_node(r, nodes.items[i]);
+  }
+  // The facts come first, since a shape may need one to have a value.
+  f->origin = (sp_origin){"backward"};
+  for (int i = 0; i < parameters.count; i++) {
+    sp_value old = parameters.items[i];
+    sp_require_shape(r->values[old->id], sp_replay_type(r, old).shape,
+                     "a saved value or gradient must have its shape from forward");
   }
   for (int i = 0; i < p->backward.count; i++) sp_replay_node(r, p->backward.items[i]);
   for (int i = r->from->primal_results; i < r->from->results.count; i++)

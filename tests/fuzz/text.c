@@ -1,10 +1,10 @@
 // A program that parses prints to a fixed point, and gives the same results however it is
-// decomposed. So does its gradient.
+// decomposed. So does its gradient, whole or split in two.
 #include <string.h>
 
 #include "tests/fuzz/harness.h"
 
-enum { MOST_TENSORS = 8, MOST_DEPTH = 8 };
+enum { MOST_TENSORS = 24, MOST_DEPTH = 8 };
 
 typedef struct {
   sp_tensor items[MOST_TENSORS];
@@ -31,7 +31,7 @@ static sp_dim sample(sp_shapes *shapes, sp_dim dim, size_t seed, int depth) {
 
 static bool invent_inputs(sp_context *context, const sp_function *f, size_t seed, tensors *inputs) {
   int count = sp_function_parameter_count(f);
-  bool is_done = count <= MOST_TENSORS && sp_function_result_count(f) <= MOST_TENSORS;
+  bool is_done = count <= MOST_TENSORS;
   sp_shapes *shapes = sp_shapes_new(context);
   for (int i = 0; is_done && i < count; i++) {
     sp_value parameter = sp_function_parameter(f, i);
@@ -54,9 +54,11 @@ static void run(sp_context *context, const sp_function *f, const tensors *inputs
     return;
   }
   int count = sp_function_result_count(f);
-  if (sp_program_run(program, inputs->count, inputs->items, count, results->items, NULL,
-                     &results->error) == SP_OK) {
+  results->error.status = SP_ERROR_LIMIT;
+  if (count <= MOST_TENSORS && sp_program_run(program, inputs->count, inputs->items, count,
+                                              results->items, NULL, &results->error) == SP_OK) {
     results->count = count;
+    results->error.status = SP_OK;
   }
   sp_program_free(program);
 }
@@ -110,19 +112,47 @@ static void check_function(sp_context *context, const sp_function *f, size_t see
   free_tensors(context, &wanted);
 }
 
+// Borrows the tensors. Returns whether they fit.
+static bool append_from(tensors *to, const tensors *from, int first) {
+  if (to->count + from->count - first > MOST_TENSORS) return false;
+  for (int i = first; i < from->count; i++) to->items[to->count++] = from->items[i];
+  return true;
+}
+
+static void check_split(sp_context *context, const sp_function *f, const sp_function *gradient,
+                        size_t seed) {
+  sp_function *forward = NULL, *backward = NULL;
+  tensors inputs = {0}, whole = {0}, first = {0}, passed = {0}, wanted = {0};
+  if (invent_inputs(context, gradient, seed, &inputs)) run(context, gradient, &inputs, &whole);
+  if (whole.count && require_done(context, sp_split_grad(gradient, &forward, &backward) == SP_OK,
+                                  "a gradient splits", "")) {
+    tensors primal = inputs;
+    primal.count = sp_function_parameter_count(f);
+    run(context, forward, &primal, &first);
+    require(context, !first.error.status || gave_up(&first), "forward runs", first.error.message);
+    int results = sp_function_result_count(f);
+    if (first.count && append_from(&passed, &first, results) &&
+        append_from(&passed, &inputs, primal.count) && append_from(&wanted, &whole, results))
+      check_form(context, backward, &passed, &wanted);
+  }
+  free_tensors(context, &inputs);
+  free_tensors(context, &whole);
+  free_tensors(context, &first);
+  sp_function_free(forward);
+  sp_function_free(backward);
+}
+
 void fuzz_one(sp_context *context, const char *bytes, size_t size) {
   // Weights would come from whatever files are in the current folder.
   if (memmem(bytes, size, "weight ", strlen("weight "))) return;
   sp_function *function = sp_function_parse(context, bytes, size);
   if (!function) return;
   check_function(context, function, size);
-  sp_function *gradient = sp_grad(function, 0, NULL), *forward = NULL, *backward = NULL;
+  sp_function *gradient = sp_grad(function, 0, NULL);
   if (gradient) {
     check_function(context, gradient, size);
-    sp_split_grad(gradient, &forward, &backward);
+    check_split(context, function, gradient, size);
   }
-  sp_function_free(forward);
-  sp_function_free(backward);
   sp_function_free(gradient);
   sp_function_free(function);
 }

@@ -161,6 +161,20 @@ Test(findings, a_fact_that_overflows_is_not_kept) {
   sp_shapes_free(shapes);
 }
 
+static void expect_fixed_point(const sp_function *f) {
+  cr_expect_str_eq(dump(keep(try_parse(dump(f)))), dump(f));
+}
+
+Test(findings, backward_checks_a_broadcast_before_it_uses_one) {
+  sp_function *f = parse("%x: f32[n], %y: f32[m]", "%z = mul(%x, %y); return %z"), *halves[2];
+  cr_assert_eq(sp_split_grad(keep(sp_grad(f, 0, NULL)), &halves[0], &halves[1]), SP_OK);
+  expect_fixed_point(keep(halves[0]));
+  expect_fixed_point(keep(halves[1]));
+  expect_run(halves[1], SP_BACKEND_REFERENCE, "[1, 2]; [3]; [1, 10]", "[3, 30]; [21]", "backward");
+  expect_run(halves[1], SP_BACKEND_REFERENCE, "[1, 2]; [1, 2, 3]; [1, 1]", "error: broadcast",
+             "backward");
+}
+
 Test(findings, many_gradients_of_one_name_take_linear_time) {
   sp_function *f = parse("%x: f32[]", text_of("return %s%%x", repeated("%x, ", 19999)));
   cr_expect_str_eq(sp_value_name(sp_function_parameter(keep(sp_grad(f, 0, NULL)), 20000)),
