@@ -222,7 +222,8 @@ static void plan_opaque(call *c) {
 
 void sp_plan_core(sp_planner *p, const sp_job *job) {
   const sp_node *node = job->node;
-  call c = {sp_begin_step(p), p, node};
+  sp_value first = (node->operands.count ? &node->operands : &node->results)->items[0];
+  call c = {sp_begin_step(p), p, node, .values = {first, first, first}};
   point_at_all(&c, job->computes);
   if (node->op == &sp_bind_statement) {
     add_constant(&c, core_type(c.values[0]->dtype));

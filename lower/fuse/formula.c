@@ -141,7 +141,7 @@ static const sp_formula *compute(builder *b, sp_value value, const sp_affine *in
               "a reshape found no layout; this is a fault in symprim");
     return element(b, node->operands.items[0], inner);
   }
-  const sp_formula *operands[3] = {0};
+  const sp_formula **operands = SP_NEW(b->l->arena, const sp_formula *, 3);
   for (int i = 0; i < node->operands.count; i++) {
     sp_broadcast_index(node->operands.items[i], value, index, inner);
     operands[i] = element(b, node->operands.items[i], inner);

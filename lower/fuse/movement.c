@@ -192,10 +192,9 @@ sp_view *sp_reshaped_view(sp_arena *arena, const sp_view *view, sp_value from, s
 sp_view *sp_moved_view(sp_arena *arena, const sp_node *node, const sp_view *operand) {
   sp_value x = node->operands.items[0], y = node->results.items[0];
   if (sp_is_op(node, "reshape")) return sp_reshaped_view(arena, operand, x, y);
-  sp_affine index[SP_MAX_RANK], operand_index[SP_MAX_RANK];
+  sp_affine index[SP_MAX_RANK] = {{0}}, operand_index[SP_MAX_RANK] = {{0}};
   sp_dim zero = sp_size_of(x->function, 0);
   for (int axis = 0; axis < y->rank; axis++) {
-    index[axis] = (sp_affine){0};
     index[axis].steps[axis] = sp_size_of(x->function, 1);
   }
   sp_map_index(node, index, operand_index);

@@ -42,10 +42,11 @@ sp_view *sp_new_buffer(sp_lowering *l, sp_value value, sp_place place, int index
   return sp_dense_view(l->arena, region, value);
 }
 
-static void store(sp_lowering *l, sp_value value) {
+static sp_region *store(sp_lowering *l, sp_value value) {
   sp_value_plan *plan = sp_plan_of(l, value);
   if (!plan->is_stored) plan->view = sp_new_buffer(l, value, SP_IN_WORKSPACE, 0);
   plan->is_stored = true;
+  return plan->view->region;
 }
 
 static bool is_joining_reshape(const sp_node *node) {
@@ -74,8 +75,7 @@ static void put_in_memory(sp_lowering *l, sp_value value, bool is_shared) {
 
 static void put_in_dense_memory(sp_lowering *l, sp_value value) {
   const sp_view *view = sp_plan_of(l, value)->view;
-  if (!view || !sp_is_dense(view, value)) store(l, value);
-  sp_plan_of(l, value)->view->region->needs_dense = true;
+  (view && sp_is_dense(view, value) ? view->region : store(l, value))->needs_dense = true;
 }
 
 static void plan_core(sp_lowering *l, const sp_node *node) {
@@ -85,8 +85,7 @@ static void plan_core(sp_lowering *l, const sp_node *node) {
     if (sp_core_reads(node, i)) put_in_memory(l, node->operands.items[i], false);
   }
   for (int i = 0; i < node->results.count; i++) {
-    store(l, node->results.items[i]);
-    sp_plan_of(l, node->results.items[i])->view->region->needs_dense = needs_dense;
+    store(l, node->results.items[i])->needs_dense = needs_dense;
   }
 }
 
@@ -115,8 +114,7 @@ static void plan_computed(sp_lowering *l, const sp_node *node) {
   }
   if (moves && try_view(l, node)) return;
   if (moves && is_joining_reshape(node)) {
-    store(l, result);
-    plan->view->region->needs_dense = sp_joins_axes(result, node->operands.items[0]);
+    store(l, result)->needs_dense = sp_joins_axes(result, node->operands.items[0]);
   } else if ((plan->uses > 1 && plan->cost > CHEAP_COST) || plan->cost > MOST_COST ||
              plan->depth > MOST_DEPTH) {
     put_in_memory(l, result, true);
@@ -132,8 +130,7 @@ static void plan_op(sp_lowering *l, const sp_node *node) {
     plan_core(l, node);
   } else if (sp_is_reduction(node) || is_table || sp_is_empty(result) || sp_is_op(node, "concat") ||
              sp_is_op(node, "unslice")) {
-    store(l, result);
-    sp_plan_of(l, result)->view->region->needs_dense = sp_is_reduction(node) || is_table;
+    store(l, result)->needs_dense = sp_is_reduction(node) || is_table;
   } else {
     if (sp_is_op(node, "take_along_axis")) put_in_memory(l, node->operands.items[0], false);
     plan_computed(l, node);

@@ -1,6 +1,10 @@
 // The matmul template for one kind of CPU. The build compiles this once for each, with VARIANT set.
 #include "lower/jit/cpu.h"
 
+#ifndef VARIANT
+#define VARIANT baseline
+#endif
+
 #define JOIN(name, type, variant) name##_##type##_##variant
 #define EXPAND_AND_JOIN(name, type, variant) JOIN(name, type, variant)
 

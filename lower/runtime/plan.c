@@ -43,8 +43,8 @@ static char *resolve(sp_plan_run *run, sp_plan_pointer pointer) {
                          ? run->bases[pointer.index]
                          : run->bases[run->plan->result_count + pointer.index];
   // An empty view may have no memory, or start anywhere.
-  return (char *)((u64)base +
-                  (u64)run->slots[pointer.offset]);  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return (char *)((u64)base + (u64)run->slots[pointer.offset]);
 }
 
 static void run_step(sp_plan_run *run, const sp_plan_step *step, char *workspace) {

@@ -178,6 +178,7 @@ static PyObject *call(PyObject *object, PyObject *const *arguments, size_t flagg
   while (read < count && (owners[read] = read_input(arguments[read], self->input_types[read], read,
                                                     &tensors[read])))
     read++;
+  memset(tensors + count, 0, (size_t)self->result_count * sizeof *tensors);
   PyObject *results = read == count ? run(self, tensors, tensors + count) : NULL;
   for (int i = 0; i < read; i++) Py_DECREF(owners[i]);
   if (tensors != few_tensors) PyMem_Free(tensors);

@@ -44,13 +44,8 @@ class Builder:
         """Gives a Value, or a tuple of them if the op has several results."""
         self._require_open()
         arguments = [self._unwrap(operand, "operand") for operand in operands]
-        arguments += [
-            self._unwrap(given, _kinds(op).get(name, "text")) for name, given in attributes.items()
-        ]
-        results = tuple(
-            Value(self, result)
-            for result in _core.apply(self._handle, op, arguments, list(attributes))
-        )
+        arguments += [self._unwrap(given, _kinds(op).get(name, "text")) for name, given in attributes.items()]
+        results = tuple(Value(self, result) for result in _core.apply(self._handle, op, arguments, list(attributes)))
         return results if len(results) > 1 or op in _GIVE_LISTS else results[0]
 
     def finish(self, *results: Value) -> Function:
@@ -72,9 +67,7 @@ class Builder:
     def _unwrap(self, argument: object, kind: str) -> object:
         if isinstance(argument, Value | Dim):
             return argument._handle
-        if isinstance(argument, np.generic) or (
-            kind == "literal" and isinstance(argument, np.ndarray)
-        ):
+        if isinstance(argument, np.generic) or (kind == "literal" and isinstance(argument, np.ndarray)):
             return argument.tolist()
         if isinstance(argument, list | tuple):
             return [self._unwrap(item, kind) for item in argument]

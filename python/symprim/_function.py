@@ -38,9 +38,7 @@ class Function:
         """
         return Function(_core.grad(self._handle, _names(wrt or ()), wrt is None))
 
-    def decompose(
-        self, keep: Iterable[str] = (), *, only: bool = False, symbolic: bool = False
-    ) -> Function:
+    def decompose(self, keep: Iterable[str] = (), *, only: bool = False, symbolic: bool = False) -> Function:
         """Rewrites all but the ops in `keep` into primitives.
 
         With `only`, other primitives must go too. With `symbolic`, sizes stay expressions.
@@ -60,9 +58,7 @@ class Function:
         """Turns each trainable weight into a parameter, after the old ones."""
         return Function(_core.lift_weights(self._handle))
 
-    def compile(
-        self, threads: int = 0, backend: Literal["native", "reference"] | None = None
-    ) -> _core.Program:
+    def compile(self, threads: int = 0, backend: Literal["native", "reference"] | None = None) -> _core.Program:
         """Compiles once for every shape. 0 threads means one a core."""
         if backend not in _BACKENDS:
             raise _core.Error(f"backend must be 'native' or 'reference', not {backend!r}")

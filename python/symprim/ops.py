@@ -30,9 +30,7 @@ def __getattr__(name: str) -> Callable[..., Any]:
     def op(*operands: object, **attributes: object) -> Any:
         builder = _find_builder([*operands, *attributes.values()])
         if builder is None:
-            raise _core.Error(
-                f"{name}: no argument is a Value or Dim; use Builder.apply({name!r}, ...)"
-            )
+            raise _core.Error(f"{name}: no argument is a Value or Dim; use Builder.apply({name!r}, ...)")
         return builder.apply(name, *operands, **attributes)
 
     op.__name__ = op.__qualname__ = name

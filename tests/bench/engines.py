@@ -83,9 +83,7 @@ def for_onnxruntime(path: str) -> Binder:
     options.intra_op_num_threads = THREADS
     session = onnxruntime.InferenceSession(path, options)
     names = [x.name for x in session.get_inputs()]
-    return lambda arrays: functools.partial(
-        session.run, None, dict(zip(names, arrays, strict=True))
-    )
+    return lambda arrays: functools.partial(session.run, None, dict(zip(names, arrays, strict=True)))
 
 
 ENGINES: dict[str, Callable[[str], Binder]] = {

@@ -32,8 +32,10 @@ void time_in_turns(int count, const timed *jobs, double *seconds) {
     job->work(job->data);
     double start = now(), elapsed = 0;
     long calls = 0;
-    for (long batch = 1; elapsed < 0.02; calls += batch, batch *= 2, elapsed = now() - start) {
-      for (long i = 0; i < batch; i++) job->work(job->data);
+    while (elapsed < 0.02) {
+      for (long i = 0; i <= calls; i++) job->work(job->data);
+      calls += calls + 1;
+      elapsed = now() - start;
     }
     samples[turn % count][turn / count] = elapsed / (double)calls;
   }

@@ -32,9 +32,7 @@ def random_arrays(name: str, rows: int) -> list[Array]:
         shape = eval(f"[{dims}]", dict(sizes))
         scale = 0.05 if name in PRODUCTS and "256" in dims and not re.search("[nb]", dims) else 1
         arrays.append(
-            random.integers(0, 768, shape)
-            if dtype == "i64"
-            else np.asarray(random.normal(0, scale, shape), np.float32)
+            random.integers(0, 768, shape) if dtype == "i64" else np.asarray(random.normal(0, scale, shape), np.float32)
         )
     return arrays
 
@@ -44,23 +42,14 @@ def race(pools: Pools, name: str, arrays: list[Array]) -> tuple[dict[str, float]
     first = {e: pool.submit(engines.start, e, name, arrays).result() for e, pool in pools.items()}
     for engine, (_, results) in first.items():
         for found, wanted in zip(results, first["symprim"][1], strict=True):
-            np.testing.assert_allclose(
-                found, wanted, 0, 3e-4 * np.abs(wanted).max(), err_msg=f"{engine}: {name}"
-            )
-    turns = [
-        {e: pool.submit(engines.median_seconds).result() for e, pool in pools.items()}
-        for _ in range(3)
-    ]
-    return {e: statistics.median(turn[e] for turn in turns) for e in pools}, {
-        e: first[e][0] for e in pools
-    }
+            np.testing.assert_allclose(found, wanted, 0, 3e-4 * np.abs(wanted).max(), err_msg=f"{engine}: {name}")
+    turns = [{e: pool.submit(engines.median_seconds).result() for e, pool in pools.items()} for _ in range(3)]
+    return {e: statistics.median(turn[e] for turn in turns) for e in pools}, {e: first[e][0] for e in pools}
 
 
 def race_steps() -> dict[tuple[str, int], float]:
     pools, ratios, cold = {engine: new_process() for engine in ["symprim", *PEERS]}, {}, []
-    print(
-        "| step | rows | symprim, µs | eager | Inductor | XLA | speed-up |\n" + "| --- " * 7 + "|"
-    )
+    print("| step | rows | symprim, µs | eager | Inductor | XLA | speed-up |\n" + "| --- " * 7 + "|")
     for name in STEPS:
         for rows in ROWS:
             times, first = race(pools, name, random_arrays(name, rows))
@@ -74,28 +63,19 @@ def race_steps() -> dict[tuple[str, int], float]:
             )
     for label, names in ("fused", FUSED), ("with matmul", PRODUCTS):
         means = (
-            f"{statistics.geometric_mean(ratios[name, rows] for name in names):.2f}x at {rows} rows"
-            for rows in ROWS
+            f"{statistics.geometric_mean(ratios[name, rows] for name in names):.2f}x at {rows} rows" for rows in ROWS
         )
         print(f"\nGeometric mean, {label}: {', '.join(means)}", end="")
-    print(
-        f"\nFirst call with an empty cache: {statistics.geometric_mean(cold):.0f}x faster than Inductor's"
-    )
+    print(f"\nFirst call with an empty cache: {statistics.geometric_mean(cold):.0f}x faster than Inductor's")
     ours, jaxs = (pools[e].submit(engines.tracing_seconds, e).result() for e in ("symprim", "xla"))
-    print(
-        f"Tracing the block: {ours * 1e3:.2f} ms, {jaxs / ours:.0f}x faster than JAX's {jaxs * 1e3:.0f} ms"
-    )
+    print(f"Tracing the block: {ours * 1e3:.2f} ms, {jaxs / ours:.0f}x faster than JAX's {jaxs * 1e3:.0f} ms")
     return ratios
 
 
 def compare_memory() -> None:
     arrays = random_arrays("transformer_block", 4096)
     for engine in "symprim", "eager":
-        peak = (
-            new_process()
-            .submit(engines.peak_megabytes, engine, "transformer_block", arrays)
-            .result()
-        )
+        peak = new_process().submit(engines.peak_megabytes, engine, "transformer_block", arrays).result()
         print(f"Peak memory of the block's step, {engine}: {peak:.0f} MB")
 
 
@@ -105,9 +85,8 @@ def race_minilm(path: str) -> None:
         tokens = np.random.default_rng(0).integers(1000, 9000, shape)
         times, first = race(pools, path, [tokens, np.ones_like(tokens), np.zeros_like(tokens)])
         ours, theirs = times.values()
-        print(
-            f"MiniLM {list(shape)}: {ours * 1e3:.2f} ms, {ours / theirs:.2f}x ONNX Runtime's {theirs * 1e3:.2f} ms; first call {first['symprim']:.2f} s"
-        )
+        versus = f"{ours / theirs:.2f}x ONNX Runtime's {theirs * 1e3:.2f} ms"
+        print(f"MiniLM {list(shape)}: {ours * 1e3:.2f} ms, {versus}; first call {first['symprim']:.2f} s")
 
 
 def draw(ratios: dict[tuple[str, int], float], path: str) -> None:
@@ -135,9 +114,7 @@ def main() -> None:
 
         options.minilm = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     with tempfile.TemporaryDirectory() as caches:
-        os.environ.update(
-            SYMPRIM_CACHE_DIR=f"{caches}/symprim", TORCHINDUCTOR_CACHE_DIR=f"{caches}/inductor"
-        )
+        os.environ.update(SYMPRIM_CACHE_DIR=f"{caches}/symprim", TORCHINDUCTOR_CACHE_DIR=f"{caches}/inductor")
         compare_memory()
         # From here on freed memory is kept, so that no engine is timed on page faults.
         os.environ.update(

@@ -18,8 +18,7 @@ Test(fusion, makes_one_kernel_of_a_row_and_its_gradient) {
       "%y = softmax(%x); return %y",
       "%y = layer_norm(%x, %w, %w); return %y",
       "%h = add(%x, %w); %y = gelu(%h); return %y",
-      "%s = mul(%x, %x); %t = sum(%s, axis=1, keepdim=true); %r = sqrt(%t); %q = div(%x, %r); %y = "
-      "mul(%q, %w); return %y",
+      "%t = p_norm(%x, axis=1, keepdim=true); %q = div(%x, %t); %y = mul(%q, %w); return %y",
   };
   for (int i = 0; i < SP_COUNT(bodies); i++) {
     const char *text =

@@ -45,9 +45,7 @@ class Model:
 
     def sample(self, sizes: Sizes) -> Arrays:
         random = np.random.default_rng(0)
-        shapes = {
-            name: [sizes.get(str(dim), dim) for dim in dims] for name, dims in self.inputs.items()
-        }
+        shapes = {name: [sizes.get(str(dim), dim) for dim in dims] for name, dims in self.inputs.items()}
         return {name: random_input(random, name, shape) for name, shape in shapes.items()}
 
 
@@ -57,9 +55,7 @@ def random_input(random: np.random.Generator, name: str, shape: list) -> np.ndar
     if name == "token_type_ids":
         return random.integers(0, 2, shape)
     if name == "attention_mask":
-        return (np.arange(shape[1]) < random.integers(1, shape[1] + 1, (shape[0], 1))).astype(
-            np.int64
-        )
+        return (np.arange(shape[1]) < random.integers(1, shape[1] + 1, (shape[0], 1))).astype(np.int64)
     return random.standard_normal(shape, np.float32)
 
 
@@ -139,9 +135,7 @@ def fetch(model: Model, folder: Path) -> Path:
 
 def run_onnxruntime(path: Path, inputs: list[np.ndarray]) -> list[np.ndarray]:
     session = onnxruntime.InferenceSession(path)
-    return session.run(
-        None, {given.name: array for given, array in zip(session.get_inputs(), inputs, strict=True)}
-    )
+    return session.run(None, {given.name: array for given, array in zip(session.get_inputs(), inputs, strict=True)})
 
 
 class Symprim:
@@ -152,9 +146,7 @@ class Symprim:
 
     def call(self, *arguments: str | Path) -> str:
         environment = {**os.environ, "SYMPRIM_CACHE_DIR": str(self.cache)}
-        done = subprocess.run(
-            [self.command, *arguments], capture_output=True, text=True, env=environment, check=False
-        )
+        done = subprocess.run([self.command, *arguments], capture_output=True, text=True, env=environment, check=False)
         require(
             done.returncode == 0,
             f"symprim {arguments[0]} ended with {done.returncode}: {done.stderr.strip()}",
@@ -168,9 +160,7 @@ class Symprim:
         results = self.folder / "results"
         shutil.rmtree(results, ignore_errors=True)
         self.call("run", path, *files, "--backend", "native", "-o", results)
-        return [
-            np.load(file) for file in sorted(results.iterdir(), key=lambda file: int(file.stem))
-        ]
+        return [np.load(file) for file in sorted(results.iterdir(), key=lambda file: int(file.stem))]
 
 
 class MismatchError(Exception):
@@ -201,9 +191,7 @@ def check_outputs(symprim: Symprim, model: Model, path: Path) -> str:
     worst, caches = 0.0, set()
     for sizes in model.shapes:
         inputs = list(model.sample(sizes).values())
-        for found, wanted in zip(
-            symprim.run(path, inputs), run_onnxruntime(path, inputs), strict=True
-        ):
+        for found, wanted in zip(symprim.run(path, inputs), run_onnxruntime(path, inputs), strict=True):
             worst = max(worst, difference(found, wanted) / float(np.ptp(wanted)))
         require(worst <= TOLERANCE, f"at {sizes}, off by {worst:.1e} of the range")
         caches.add(frozenset(symprim.cache.rglob("*")))
@@ -219,9 +207,7 @@ def torch_gradients(model: Model, inputs: list[np.ndarray]) -> tuple[list[np.nda
     seeds = [torch.randn_like(output) for output in outputs]
     torch.autograd.backward(outputs, seeds)
     parameters = network.named_parameters(remove_duplicate=False)
-    return [seed.numpy() for seed in seeds], {
-        name: p.grad.numpy() for name, p in parameters if p.grad is not None
-    }
+    return [seed.numpy() for seed in seeds], {name: p.grad.numpy() for name, p in parameters if p.grad is not None}
 
 
 def check_gradients(symprim: Symprim, model: Model, path: Path, *, exported: bool) -> str:
@@ -230,13 +216,9 @@ def check_gradients(symprim: Symprim, model: Model, path: Path, *, exported: boo
     initializers = onnx.load(path, load_external_data=False).graph.initializer
     names = [tensor.name for tensor in initializers if tensor.name in wanted]
     distinct = {gradient.ctypes.data for gradient in wanted.values()}
-    require(
-        len(names) == len(distinct), f"the model names {len(names)} of {len(distinct)} parameters"
-    )
+    require(len(names) == len(distinct), f"the model names {len(names)} of {len(distinct)} parameters")
     graph = symprim.folder / ("gradient.onnx" if exported else "gradient.prim")
-    symprim.call(
-        "grad", path, *(["--wrt", ",".join(names)] if exported else ["--wrt-weights"]), "-o", graph
-    )
+    symprim.call("grad", path, *(["--wrt", ",".join(names)] if exported else ["--wrt-weights"]), "-o", graph)
     if exported:
         onnx.checker.check_model(graph)
     results = (run_onnxruntime if exported else symprim.run)(graph, inputs + seeds)
@@ -277,9 +259,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", metavar="SYMPRIM_COMMAND")
     parser.add_argument("folder", metavar="WORK_FOLDER", type=Path)
-    parser.add_argument(
-        "--only", default="", metavar="PATTERN", help="take the models whose names match"
-    )
+    parser.add_argument("--only", default="", metavar="PATTERN", help="take the models whose names match")
     parser.add_argument("--fetch", action="store_true", help="only fetch and export the models")
     options = parser.parse_args()
     models = [model for model in all_models() if re.search(options.only, model.name)]
@@ -290,9 +270,7 @@ def main() -> int:
     paths = [fetch(model, options.folder) for model in models]
     if options.fetch:
         return 0
-    outcomes = [
-        check(options.command, model, path) for model, path in zip(models, paths, strict=True)
-    ]
+    outcomes = [check(options.command, model, path) for model, path in zip(models, paths, strict=True)]
     return 0 if all(outcomes) else 1
 
 

@@ -19,9 +19,7 @@ class Block(nn.Module):
         self.bn2 = nn.BatchNorm2d(after)
         self.downsample = nn.Sequential()
         if stride > 1:
-            self.downsample.extend(
-                [nn.Conv2d(before, after, 1, stride, bias=False), nn.BatchNorm2d(after)]
-            )
+            self.downsample.extend([nn.Conv2d(before, after, 1, stride, bias=False), nn.BatchNorm2d(after)])
 
     def forward(self, x: Tensor) -> Tensor:
         inner = self.bn1(self.conv1(x)).relu()
@@ -38,9 +36,7 @@ class ResNet18(nn.Module):
         self.layer3 = nn.Sequential(Block(128, 256), Block(256, 256))
         self.layer4 = nn.Sequential(Block(256, 512), Block(512, 512))
         self.fc = nn.Linear(512, 1000)
-        self.load_state_dict(
-            load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
-        )
+        self.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
 
     def forward(self, image: Tensor) -> Tensor:
         x = functional.max_pool2d(self.bn1(self.conv1(image)).relu(), 3, 2, 1)
@@ -53,14 +49,10 @@ class DistilGpt2(nn.Module):
         from transformers import AutoModelForCausalLM  # It takes seconds to import.
 
         super().__init__()
-        self.model = AutoModelForCausalLM.from_pretrained(
-            "distilbert/distilgpt2", attn_implementation="eager"
-        )
+        self.model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2", attn_implementation="eager")
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        return self.model(
-            input_ids=input_ids, attention_mask=attention_mask, use_cache=False
-        ).logits
+        return self.model(input_ids=input_ids, attention_mask=attention_mask, use_cache=False).logits
 
 
 class DecoderLayer(nn.Module):
@@ -78,22 +70,16 @@ class DecoderLayer(nn.Module):
     def rotate(x: Tensor, positions: Tensor) -> Tensor:
         angles = positions[:, None].float() * torch.tensor([1, 0.1, 0.01, 0.001])
         low, high = x.chunk(2, -1)
-        return torch.cat(
-            [low * angles.cos() - high * angles.sin(), high * angles.cos() + low * angles.sin()], -1
-        )
+        return torch.cat([low * angles.cos() - high * angles.sin(), high * angles.cos() + low * angles.sin()], -1)
 
-    def forward(
-        self, x: Tensor, past_keys: Tensor, past_values: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, x: Tensor, past_keys: Tensor, past_values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         batch, seq, past = x.shape[0], x.shape[1], past_keys.shape[2]
         q, k, v = self.qkv(self.norm1(x)).view(batch, seq, 3, 2, 8).permute(2, 0, 3, 1, 4).unbind(0)
         positions = torch.arange(past, past + seq)
         keys = torch.cat([past_keys, self.rotate(k, positions)], 2)
         values = torch.cat([past_values, v], 2)
         visible = (torch.arange(past + seq) <= positions[:, None]).expand(batch, 1, -1, -1)
-        mixed = functional.scaled_dot_product_attention(
-            self.rotate(q, positions), keys, values, visible
-        )
+        mixed = functional.scaled_dot_product_attention(self.rotate(q, positions), keys, values, visible)
         x = x + self.out(mixed.transpose(1, 2).reshape(batch, seq, -1))
         return x + self.mlp(self.norm2(x)), keys, values
 
@@ -134,15 +120,11 @@ class DetectionHead(nn.Module):
         super().__init__()
         self.fine, self.coarse = convolution(3, 8, 2), convolution(8, 8, 2)
         self.predict = nn.Conv2d(8, 3 * 7, 1)
-        self.register_buffer(
-            "anchors", torch.tensor([[4.0, 6], [8, 8], [12, 6]]).view(1, 3, 1, 1, 2)
-        )
+        self.register_buffer("anchors", torch.tensor([[4.0, 6], [8, 8], [12, 6]]).view(1, 3, 1, 1, 2))
 
     def decode(self, features: Tensor, stride: int) -> Tensor:
         batch, _, height, width = features.shape
-        raw = (
-            self.predict(features).view(batch, 3, 7, height, width).permute(0, 1, 3, 4, 2).sigmoid()
-        )
+        raw = self.predict(features).view(batch, 3, 7, height, width).permute(0, 1, 3, 4, 2).sigmoid()
         rows, columns = torch.meshgrid(
             torch.arange(height, dtype=torch.float32),
             torch.arange(width, dtype=torch.float32),
@@ -150,9 +132,7 @@ class DetectionHead(nn.Module):
         )
         centres, sizes, scores = raw.split([2, 2, 3], -1)
         centres = (centres * 2 - 0.5 + torch.stack([columns, rows], -1)) * stride
-        return torch.cat([centres, (sizes * 2) ** 2 * self.anchors, scores], -1).reshape(
-            batch, -1, 7
-        )
+        return torch.cat([centres, (sizes * 2) ** 2 * self.anchors, scores], -1).reshape(batch, -1, 7)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         fine = self.fine(image)

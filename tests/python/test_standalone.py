@@ -25,11 +25,20 @@ def sample(tmp_path_factory):
     x, w = builder.parameter("x", "f32", ["n", "d"]), builder.parameter("w", "f32", ["d"])
     image, narrow = ops.reshape(x, shape=[1, 1, "n", "d"]), ops.cast(x, dtype="f16")
     f = builder.finish(
-        ops.layer_norm(x, w), ops.softmax(x, axis=0), ops.gelu(x + w), ops.concat([x, ops.tanh(x)], axis=1),
-        x @ ops.transpose(x, perm=[1, 0]), ops.max_pool(image, kernel=[2, 2], stride=[2, 2]), ops.cumsum(x, axis=1), ops.median(x),
-        ops.gather(x, ops.argmax(w), axis=1), ops.atan2(x, w), ops.log1p(x * x), ops.cast(narrow + narrow, dtype="f32"),
+        ops.layer_norm(x, w),
+        ops.softmax(x, axis=0),
+        ops.gelu(x + w),
+        ops.concat([x, ops.tanh(x)], axis=1),
+        x @ ops.transpose(x, perm=[1, 0]),
+        ops.max_pool(image, kernel=[2, 2], stride=[2, 2]),
+        ops.cumsum(x, axis=1),
+        ops.median(x),
+        ops.gather(x, ops.argmax(w), axis=1),
+        ops.atan2(x, w),
+        ops.log1p(x * x),
+        ops.cast(narrow + narrow, dtype="f32"),
         ops.sum(ops.masked_select(x, x > 0)),
-    ).grad()  # fmt: skip
+    ).grad()
     folder = tmp_path_factory.mktemp("standalone")
     f.save(folder / "f.c")
     return f, folder
@@ -39,9 +48,7 @@ def sample(tmp_path_factory):
 def test_matches_the_reference(sample, target):
     f, folder = sample
     compiler, runner = TARGETS[target]
-    subprocess.run(
-        [*compiler, *FLAGS, "-I.", DRIVER, "f.c", "-lm", "-o", target], cwd=folder, check=True
-    )
+    subprocess.run([*compiler, *FLAGS, "-I.", DRIVER, "f.c", "-lm", "-o", target], cwd=folder, check=True)
     n, d, random = 70, 131, np.random.default_rng(0)
     shapes = [
         (n, d),
@@ -61,18 +68,12 @@ def test_matches_the_reference(sample, target):
         (),
     ]
     inputs = [np.array(random.standard_normal(shape), np.float32) for shape in shapes]
-    packed = b"".join(
-        np.int64([x.size, *x.shape, *[0] * (16 - x.ndim)]).tobytes() + x.tobytes() for x in inputs
-    )
+    packed = b"".join(np.int64([x.size, *x.shape, *[0] * (16 - x.ndim)]).tobytes() + x.tobytes() for x in inputs)
     wanted = f.compile(backend="reference")(*inputs)
     command = [*runner, folder / target, *(str(y.size) for y in wanted)]
-    found = np.frombuffer(
-        subprocess.run(command, input=packed, capture_output=True, check=True).stdout, np.float32
-    )
+    found = np.frombuffer(subprocess.run(command, input=packed, capture_output=True, check=True).stdout, np.float32)
     assert found.size == sum(y.size for y in wanted)
-    for y, part in zip(
-        wanted, np.split(found, np.cumsum([y.size for y in wanted])[:-1]), strict=True
-    ):
+    for y, part in zip(wanted, np.split(found, np.cumsum([y.size for y in wanted])[:-1]), strict=True):
         np.testing.assert_allclose(part, y.ravel(), rtol=0, atol=2e-5 * np.abs(y).max())
 
 
