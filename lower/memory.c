@@ -65,8 +65,8 @@ int sp_lay_out_stage(sp_planner *p, int first_step) {
   layout l = {p};
   assign_cells(&l, first_step);
   int scratch = sp_slot_of(p, 0);
-  for (sp_plan_step *step = p->steps.items + first_step;
-       first_step < p->steps.count && step < p->steps.items + p->steps.count; step++) {
+  for (int i = first_step; i < p->steps.count; i++) {
+    sp_plan_step *step = &p->steps.items[i];
     step->scratch_size = aligned(p, step->scratch_size);
     scratch = sp_slot_op(p, PLAN_MAX, scratch, step->scratch_size);
   }
