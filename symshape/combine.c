@@ -18,7 +18,11 @@ static bool absorbs(sp_dim_kind kind, sp_dim a, sp_dim b) {
   if (kind == SP_DIM_MIN) return sp_holds(sp_dim_le(a, b));
   if (kind == SP_DIM_MAX) return sp_holds(sp_dim_ge(a, b));
   if (sp_is_constant(b) && !sp_is_constant(a)) return sp_dim_is(b, 1);
-  return sp_holds(sp_dim_eq(b, 1)) || sp_holds(sp_dim_ne(a, 1)) || sp_same_dim(a, b);
+  if (sp_holds(sp_dim_eq(b, 1)) || sp_holds(sp_dim_ne(a, 1))) return true;
+  // Of two sizes stated to be equal, one has replaced the other, so asking about each pair is
+  // waste.
+  bool are_sizes = a->symbol && b->symbol && !a->from_data && !b->from_data;
+  return !are_sizes && sp_same_dim(a, b);
 }
 
 // Whether `dim` is max(x, c) + k for a set of max, or the same of min, with small c and k.

@@ -175,6 +175,13 @@ Test(findings, backward_checks_a_broadcast_before_it_uses_one) {
              "backward");
 }
 
+Test(findings, many_unknown_sizes_broadcast_together) {
+  sp_function *f = parse(text_of("%s%%x0: f32[?]", repeated("%p#: f32[?], ", 12)),
+                         text_of("%s return %%x12", repeated("%x@ = add(%x#, %p#);", 12)));
+  expect_run(f, SP_BACKEND_REFERENCE, text_of("%s[0, 100]", repeated("[@];", 12)), "[78, 178]",
+             "sum");
+}
+
 Test(findings, many_gradients_of_one_name_take_linear_time) {
   sp_function *f = parse("%x: f32[]", text_of("return %s%%x", repeated("%x, ", 19999)));
   cr_expect_str_eq(sp_value_name(sp_function_parameter(keep(sp_grad(f, 0, NULL)), 20000)),
