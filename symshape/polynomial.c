@@ -49,7 +49,7 @@ static sp_dim intern_sum(sp_sum_builder *sum) {
   const sp_term *terms = sum->terms.items;
   int count = sum->terms.count;
   sp_dim dim;
-  if (count == 0) {
+  if (!terms || count == 0) {
     dim = sp_const(sum->shapes, sum->constant);
   } else if (count == 1 && terms[0].coefficient == 1 && sum->constant == 0) {
     dim = terms[0].monomial;

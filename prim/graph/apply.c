@@ -129,6 +129,11 @@ static sp_values construct(sp_call *call) {
 }
 
 sp_values sp_apply_bound(sp_function *f, const sp_op *op, sp_arg *args) {
+  f->rule_steps = f->depth ? f->rule_steps + 1 : 0;
+  if (f->rule_steps > SP_MAX_RULE_STEPS) {
+    sp_fail(f->context, SP_ERROR_LIMIT, "its expansion is past the limit of %d steps",
+            SP_MAX_RULE_STEPS);
+  }
   if (f->tape) return sp_record(f, op, args);
   if (++f->depth > SP_MAX_RULE_DEPTH) {
     sp_fail(f->context, SP_ERROR_LIMIT,

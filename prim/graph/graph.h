@@ -10,11 +10,14 @@
 #include "prim/graph/op.h"
 
 enum { SP_MAX_NODES = 1 << 22, SP_MAX_RULE_DEPTH = 160, SP_MAX_CONTENTS = 64 };
+// Of ops that one statement may apply, new or not. Each order of a gradient multiplies them.
+enum { SP_MAX_RULE_STEPS = 1 << 20 };
 
 typedef struct {
   const char *op;              // As the user wrote it,
   int line;                    // and where, in the first text.
   int text_line, text_column;  // The statement's place in the text that was parsed last.
+  bool is_from_comment;        // As opposed to the statement's own op and line.
 } sp_origin;
 
 // A weight's bytes, shared by every function and program made from it.
@@ -84,7 +87,7 @@ struct sp_function {
   sp_origin origin;
   struct sp_tape *tape;
   sp_values *rule_results;  // Of the host's rule that is running.
-  int depth, hidden_depth;
+  int depth, hidden_depth, rule_steps;
 };
 
 // The statements that are not ops.

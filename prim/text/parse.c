@@ -149,7 +149,7 @@ static void build_call(sp_function *f, void *data) {
 
 static sp_origin origin_at(const parser *p, sp_token at, const char *op) {
   return (sp_origin){p->source.op ? p->source.op : op, p->source.op ? p->source.line : at.line,
-                     at.line, at.column};
+                     at.line, at.column, p->source.op != NULL};
 }
 
 static sp_values parse_call(parser *p) {

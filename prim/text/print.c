@@ -185,8 +185,9 @@ bool sp_is_source_label(const char *text) {
 static void print_source(sp_printer *p, const sp_node *node, sp_origin *current) {
   if (node->blob || node->op == &sp_assume_statement || node->op == &sp_bind_statement) return;
   sp_origin origin = node->origin;
-  bool is_same =
-      current->op && origin.line == current->line && sp_same_text(origin.op, current->op);
+  bool is_same = current->op && origin.line == current->line &&
+                 origin.is_from_comment == current->is_from_comment &&
+                 sp_same_text(origin.op, current->op);
   if (is_same || !node->results.count) return;
   if (sp_came_from_composite(node) && sp_is_source_label(origin.op)) {
     sp_writef(&p->text, "  # %s, line %d\n", origin.op, origin.line);

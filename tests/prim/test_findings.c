@@ -15,7 +15,7 @@ static void cap_resources(void) {
   char mapped[64];
   FILE *file = fopen("/proc/self/statm", "r");
   cr_assert(file && fgets(mapped, sizeof mapped, file) && fclose(file) == 0);
-  rlim_t bytes = strtoull(mapped, NULL, 10) * (rlim_t)sysconf(_SC_PAGESIZE) + ((rlim_t)1 << 30);
+  rlim_t bytes = strtoull(mapped, NULL, 10) * (rlim_t)sysconf(_SC_PAGESIZE) + ((rlim_t)2 << 30);
   cr_assert_eq(setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes}), 0);
   alarm(120);
 }
@@ -74,6 +74,12 @@ Test(limits, of_expressions) {
   expect_dim_refusal("4294967296 * 4294967296", "overflows 64 bits");
   expect_refusal("%x: f32[n]", text_of("check %sn == 0", repeated("n == 2 * @ or ", 100)),
                  "limit 96 levels");
+}
+
+Test(limits, of_one_expansion) {
+  expect_refusal("%x: f32[n]",
+                 text_of("_ = tanh%s(%%x%s)", repeated("_grad", 16), repeated(", 1", 16)),
+                 "expansion limit 1048576 steps");
 }
 
 Test(limits, of_solving) {
@@ -180,6 +186,13 @@ Test(findings, many_unknown_sizes_broadcast_together) {
                          text_of("%s return %%x12", repeated("%x@ = add(%x#, %p#);", 12)));
   expect_run(f, SP_BACKEND_REFERENCE, text_of("%s[0, 100]", repeated("[@];", 12)), "[78, 178]",
              "sum");
+}
+
+Test(findings, a_line_that_matches_a_source_comment_stays_as_written) {
+  sp_function *f =
+      parse("%x: f32[n]", "# exp, line 5; %y = sin(%x); # as written; %z = exp(%y); return %z");
+  cr_expect_not_null(strstr(dump(f), "# as written"));
+  expect_fixed_point(f);
 }
 
 Test(findings, many_gradients_of_one_name_take_linear_time) {
