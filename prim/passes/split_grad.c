@@ -140,6 +140,14 @@ static void add_backward_parameter(sp_replay *r, sp_value old) {
   r->values[old->id] = sp_add_parameter(r->to, old->name, &type);
 }
 
+// A kept composite's checks are hidden in it, and so are not among the facts that backward repeats.
+static void check_broadcasts(sp_function *f, sp_dim dim) {
+  for (int i = 0; i < dim->count; i++) check_broadcasts(f, sp_operand(dim, i));
+  if (dim->kind != SP_DIM_BROADCAST) return;
+  sp_check(f, sp_can_broadcast(sp_operand(dim, 0), sp_operand(dim, 1)),
+           "dims must be equal or 1 to broadcast");
+}
+
 static void build_backward(sp_replay *r) {
   const plan *p = r->data;
   sp_function *f = r->to;
@@ -169,7 +177,9 @@ static void build_backward(sp_replay *r) {
   f->origin = (sp_origin){"backward"};
   for (int i = 0; i < parameters.count; i++) {
     sp_value old = parameters.items[i];
-    sp_require_shape(r->values[old->id], sp_replay_type(r, old).shape,
+    sp_shape shape = sp_replay_type(r, old).shape;
+    for (int axis = 0; axis < shape.rank; axis++) check_broadcasts(f, shape.dims[axis]);
+    sp_require_shape(r->values[old->id], shape,
                      "a saved value or gradient must have its shape from forward");
   }
   for (int i = 0; i < p->backward.count; i++) sp_replay_node(r, p->backward.items[i]);

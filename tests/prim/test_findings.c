@@ -181,6 +181,13 @@ Test(findings, backward_checks_a_broadcast_before_it_uses_one) {
              "backward");
 }
 
+Test(findings, backward_checks_a_broadcast_that_a_composite_hides) {
+  sp_function *f = parse("%x: f32[n], %y: f32[m]", "%z = log_loss(%x, %y); return %z"), *halves[2];
+  cr_assert_eq(sp_split_grad(keep(sp_grad(f, 0, NULL)), &halves[0], &halves[1]), SP_OK);
+  expect_fixed_point(keep(halves[0]));
+  expect_fixed_point(keep(halves[1]));
+}
+
 Test(findings, many_unknown_sizes_broadcast_together) {
   sp_function *f = parse(text_of("%s%%x0: f32[?]", repeated("%p#: f32[?], ", 12)),
                          text_of("%s return %%x12", repeated("%x@ = add(%x#, %p#);", 12)));
