@@ -29,13 +29,16 @@ INLINE MATRIX NAMED(from)(MATRIX x, i64 row, i64 column) {
 }
 INLINE MATRIX NAMED(transposed)(MATRIX x) { return (MATRIX){x.at, x.column, x.row}; }
 
-// c = a * b, or c += a * b. The rows of b and c are contiguous.
+// c = a * b, or c += a * b. The rows of b and c are contiguous. Where b is read in place, it
+// comes from far away, so its next slab is fetched meanwhile.
 INLINE void NAMED(tile)(const int rows, const int vectors, i64 depth, MATRIX a, MATRIX b, MATRIX c,
                         int adds) {
   VECTOR sums[ROWS][2] = {{{0}}};
   const ELEMENT *upper = a.at, *lower = rows > 3 ? a.at + 3 * a.row : a.at, *panel = b.at;
+  const i64 ahead = b.row == WIDTH ? 0 : depth * b.row;
 #pragma GCC unroll 4
   for (i64 k = 0; k < depth; k++, upper += a.column, lower += a.column, panel += b.row) {
+    __builtin_prefetch(panel + ahead, 0, 2);
     VECTOR left = *(const NAMED(loose) *)panel,
            right = *(const NAMED(loose) *)(panel + (vectors - 1) * PER_VECTOR);
 #pragma GCC unroll 6
