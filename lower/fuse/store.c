@@ -44,7 +44,7 @@ sp_view *sp_new_buffer(sp_lowering *l, sp_value value, sp_place place, int index
 
 static sp_region *store(sp_lowering *l, sp_value value) {
   sp_value_plan *plan = sp_plan_of(l, value);
-  if (!plan->is_stored) plan->view = sp_new_buffer(l, value, SP_IN_WORKSPACE, 0);
+  if (!plan->view || !plan->is_stored) plan->view = sp_new_buffer(l, value, SP_IN_WORKSPACE, 0);
   plan->is_stored = true;
   return plan->view->region;
 }
