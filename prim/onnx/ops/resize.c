@@ -277,6 +277,7 @@ static sp_value axis_by_axis(const resizing *r, sp_value x) {
   for (int i = r->count - 1; i >= 0; i--) {
     const stretch *s = &r->axes[i];
     if (is_unchanged(r, s)) continue;
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): each listed axis has its sizes.
     sp_check(x->function, sp_dim_or(sp_dim_ge(s->size, 1), sp_dim_eq(s->wanted, 0)),
              "an empty axis cannot grow");
     sp_value at = positions(r, s);
