@@ -78,6 +78,9 @@ sp_shape sp_shape_attr(const sp_call *call, const char *name);
 // Checks an axis against a rank, and counts a negative one from the end.
 int sp_axis(const sp_call *call, int64_t axis, int rank);
 int sp_axis_attr(const sp_call *call, const char *name, int rank);
+// The attribute `axis`, as an axis of the first operand, and a normal form that only rewrites it.
+int sp_axis_of(const sp_call *call);
+sp_value sp_normalize_axis(sp_call *call);
 // `none` is every axis. A 0-D tensor accepts 0 and -1, which are no axis.
 sp_axes sp_axes_attr(const sp_call *call, const char *name, int rank);
 void sp_set_attr(sp_call *call, const char *name, sp_arg arg);

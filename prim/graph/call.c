@@ -73,6 +73,15 @@ int sp_axis_attr(const sp_call *call, const char *name, int rank) {
   return sp_axis(call, sp_int_attr(call, name), rank);
 }
 
+int sp_axis_of(const sp_call *call) {
+  return sp_axis_attr(call, "axis", call->operands.items[0]->rank);
+}
+
+sp_value sp_normalize_axis(sp_call *call) {
+  sp_set_attr(call, "axis", sp_int_arg(sp_axis_of(call)));
+  return NULL;
+}
+
 sp_axes sp_axes_attr(const sp_call *call, const char *name, int rank) {
   const sp_arg *list = sp_attr(call, name);
   if (list->kind == SP_ARG_NONE) return SP_AXES(0, rank);

@@ -131,10 +131,6 @@ sp_wire sp_wire_append(sp_wire x, int axis, sp_wire fill);  // One more element 
 // export_composites.c
 void sp_export_opaque(sp_exporter *e, const sp_node *node);
 
-static inline int sp_export_axis(const sp_node *node) {
-  return sp_axis_attr(node, "axis", node->operands.items[0]->rank);
-}
-
 // As it was inferred. Simplifying could use a check that comes later, and a symbol not yet bound.
 static inline sp_shape sp_export_shape(sp_value value) {
   return sp_shape_from(value->function, value->dims, value->rank);

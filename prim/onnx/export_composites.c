@@ -25,8 +25,8 @@ static bool has_elements(sp_value x, int first_axis) {
 static bool layer_norm_fits(const sp_node *node) {
   sp_value x = sp_input(node, "x");
   sp_shape row = {0};
-  sp_append_dims(&row, x, sp_export_axis(node), x->rank);
-  bool fits = is_single(node) && sp_has(node, "weight") && has_elements(x, sp_export_axis(node));
+  sp_append_dims(&row, x, sp_axis_of(node), x->rank);
+  bool fits = is_single(node) && sp_has(node, "weight") && has_elements(x, sp_axis_of(node));
   for (int i = 1; i < node->operands.count; i++) fits &= sp_has_shape(node->operands.items[i], row);
   return fits;
 }

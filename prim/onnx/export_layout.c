@@ -95,7 +95,7 @@ static sp_wire write_transpose(sp_exporter *e, const sp_node *node, const sp_wir
 }
 
 static sp_wire write_concat(sp_exporter *e, const sp_node *node, const sp_wire *x) {
-  return sp_wire_concat(e, x, node->operands.count, sp_export_axis(node));
+  return sp_wire_concat(e, x, node->operands.count, sp_axis_of(node));
 }
 
 static sp_wire write_get_slice(sp_exporter *e, const sp_node *node, const sp_wire *x) {
@@ -164,7 +164,7 @@ static sp_wire write_unslice(sp_exporter *e, const sp_node *node, const sp_wire 
 
 // Where each element of each window lies on the flat axis: [windows, size].
 static sp_wire window_places(sp_exporter *e, const sp_node *node, sp_value windows) {
-  const sp_dim *dims = windows->dims + sp_export_axis(node);
+  const sp_dim *dims = windows->dims + sp_axis_of(node);
   sp_wire starts = SP_WIRE("Mul", sp_wire_iota(e, dims[0], 0, 2), size_attr(e, node, "step"));
   sp_wire within = SP_WIRE("Mul", sp_wire_iota(e, dims[1], 1, 2), size_attr(e, node, "dilation"));
   return SP_WIRE("Add", starts, within);
@@ -182,7 +182,7 @@ static sp_wire scattered(sp_wire x, sp_wire indices, sp_wire values, int axis, c
 
 static sp_wire write_fold(sp_exporter *e, const sp_node *node, const sp_wire *x) {
   sp_value windows = node->operands.items[0];
-  int axis = sp_export_axis(node);
+  int axis = sp_axis_of(node);
   sp_dim count = sp_dim_mul(windows->dims[axis], windows->dims[axis + 1]);
   sp_shape merged = sp_with_dim(result_shape(node), axis, count), line = merged;
   for (int i = 0; i < line.rank; i++)
@@ -199,7 +199,7 @@ static sp_wire write_take(sp_exporter *e, const sp_node *node, const sp_wire *x)
 // ONNX does not say which of repeated indices is assigned, so all get the value of the last.
 static sp_wire last_values(sp_exporter *e, const sp_node *node, sp_wire indices, sp_wire values) {
   sp_shape shape = sp_export_shape(sp_input(node, "indices"));
-  int axis = sp_export_axis(node);
+  int axis = sp_axis_of(node);
   sp_wire order = sp_wire_expand(sp_wire_iota(e, shape.dims[axis], axis, shape.rank), shape);
   sp_wire zeros = sp_wire_expand(sp_wire_integer(order, 0), result_shape(node));
   sp_wire writers =
@@ -209,7 +209,7 @@ static sp_wire last_values(sp_exporter *e, const sp_node *node, sp_wire indices,
 
 static sp_wire write_put(sp_exporter *e, const sp_node *node, const sp_wire *x) {
   bool adds = sp_attr_is(node, "reduce", "add");
-  return scattered(x[0], x[1], adds ? x[2] : last_values(e, node, x[1], x[2]), sp_export_axis(node),
+  return scattered(x[0], x[1], adds ? x[2] : last_values(e, node, x[1], x[2]), sp_axis_of(node),
                    adds ? "add" : "none");
 }
 

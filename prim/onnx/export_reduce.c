@@ -85,7 +85,7 @@ static sp_wire write_reduce_max(sp_exporter *e, const sp_node *node, const sp_wi
 }
 
 static sp_wire write_argmax(sp_exporter *e, const sp_node *node, const sp_wire *x) {
-  int axis = sp_export_axis(node);
+  int axis = sp_axis_of(node);
   bool keepdim = sp_flag_attr(node, "keepdim");
   sp_wire rows = never_empty(node, x[0], axis), position = first_largest(rows, axis, keepdim);
   if (!sp_is_float(node->dtype)) return position;
@@ -161,7 +161,7 @@ static sp_wire scan_along(int axis, const sp_wire *inputs, int count,
 
 static sp_wire scanned(const sp_node *node, sp_wire start, const sp_wire *lines, int count,
                        sp_wire (*step)(const sp_wire *)) {
-  int axis = sp_export_axis(node);
+  int axis = sp_axis_of(node);
   sp_wire inputs[MAX_SCAN_INPUTS] = {
       sp_wire_expand(start, sp_remove_dim(filled_shape(node), axis))};
   for (int i = 0; i < count; i++) inputs[i + 1] = filled(node, lines[i]);
@@ -186,7 +186,7 @@ static bool is_all_ones(sp_value x) {
 
 // Floats run in f64, as they do in symprim's own back ends.
 static sp_wire write_linear_scan(sp_exporter *e, const sp_node *node, const sp_wire *x) {
-  int axis = sp_export_axis(node);
+  int axis = sp_axis_of(node);
   bool reverse = sp_flag_attr(node, "reverse");
   sp_dtype dtype = sp_is_float(node->dtype) ? SP_F64 : x[1]->dtype;
   sp_wire b = sp_wire_cast(x[1], dtype);
@@ -212,7 +212,7 @@ static sp_wire write_cummax(sp_exporter *e, const sp_node *node, const sp_wire *
 static sp_wire sorting_order(const sp_node *node, sp_wire keys) {
   sp_exporter *e = keys->exporter;
   SpOnnx__Node *top =
-      SP_NODE("TopK", {keys, sp_wire_dim(e, filled_shape(node).dims[sp_export_axis(node)])},
+      SP_NODE("TopK", {keys, sp_wire_dim(e, filled_shape(node).dims[sp_axis_of(node)])},
               {*sp_attr(node, "axis"), SP_ATTR("largest", sp_flag_attr(node, "descending"))});
   sp_wire results[] = {sp_wire_new(e, NULL, keys->dtype), sp_wire_new(e, NULL, SP_I64)};
   sp_wire_add_node(e, top, results, 2);

@@ -75,7 +75,7 @@ SP_UNARY_GRAD(gelu, sp_mul(dy, sp_add(gelu_gate(call), sp_mul(x, gelu_gate_slope
 
 static sp_value glu(const sp_call *call) {
   sp_value x = sp_input(call, "x");
-  int axis = sp_axis_attr(call, "axis", x->rank);
+  int axis = sp_axis_of(call);
   sp_check(call->function, sp_dim_eq(sp_dim_mod(sp_size(x, axis), 2), 0),
            "the axis must have an even length");
   sp_values halves =

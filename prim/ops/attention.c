@@ -88,8 +88,7 @@ static sp_value attention(const sp_call *call) {
   sp_value scores = sp_mul(products, scale_of(call));
   if (sp_has(call, "mask")) scores = masked(call, scores, sp_input(call, "mask"));
   if (sp_flag_attr(call, "causal")) scores = without_future(scores, sp_size_attr(call, "offset"));
-  bool hides_keys = sp_has(call, "mask") || sp_flag_attr(call, "causal");
-  return grouped_matmul(along(hides_keys ? "safe_softmax" : "softmax", scores, -1), v);
+  return grouped_matmul(along("safe_softmax", scores, -1), v);
 }
 
 #define ALONG_AXIS "x: float, *, axis: int = -1"

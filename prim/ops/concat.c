@@ -1,24 +1,15 @@
 // concat and split, each the other's gradient.
 #include "prim/graph/build.h"
 
-static int axis_of(const sp_call *call) {
-  return sp_axis_attr(call, "axis", call->operands.items[0]->rank);
-}
-
 static sp_dim *sizes_along(const sp_call *call, int axis) {
   sp_dim *sizes = SP_NEW(&call->function->arena, sp_dim, call->operands.count);
   for (int i = 0; i < call->operands.count; i++) sizes[i] = sp_size(call->operands.items[i], axis);
   return sizes;
 }
 
-static sp_value concat_normalize(sp_call *call) {
-  sp_set_attr(call, "axis", sp_int_arg(axis_of(call)));
-  return NULL;
-}
-
 static sp_type concat_infer(const sp_call *call) {
   const sp_value *xs = call->operands.items;
-  int axis = axis_of(call);
+  int axis = sp_axis_of(call);
   for (int i = 1; i < call->operands.count; i++) {
     if (xs[i]->rank != xs[0]->rank)
       sp_reject(call, "the ranks differ: input 0 has %d and input %d has %d", xs[0]->rank, i,
@@ -34,15 +25,15 @@ static sp_value concat_simplify(const sp_call *call, const sp_type *type) {
   sp_values parts = {0};
   for (int i = 0; i < call->operands.count; i++) {
     sp_value x = call->operands.items[i];
-    if (!sp_dim_is(sp_size(x, axis_of(call)), 0)) SP_PUSH(&call->function->arena, &parts, x);
+    if (!sp_dim_is(sp_size(x, sp_axis_of(call)), 0)) SP_PUSH(&call->function->arena, &parts, x);
   }
   if (parts.count <= 1) return parts.count ? parts.items[0] : call->operands.items[0];
-  return parts.count < call->operands.count ? sp_concat(parts.items, parts.count, axis_of(call))
+  return parts.count < call->operands.count ? sp_concat(parts.items, parts.count, sp_axis_of(call))
                                             : NULL;
 }
 
 static void concat_evaluate(const sp_call *call, const sp_tensor *in, const sp_tensor *out) {
-  int axis = axis_of(call);
+  int axis = sp_axis_of(call);
   int64_t offset = 0;
   for (int i = 0; i < call->operands.count; offset += in[i++].shape[axis]) {
     for (sp_cursor c = sp_first(&in[i]); c.index < c.count; sp_advance(&c)) {
@@ -56,9 +47,9 @@ static void concat_evaluate(const sp_call *call, const sp_tensor *in, const sp_t
 // concat is linear: each input's gradient is its own section of dy.
 static void concat_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   sp_function *f = call->function;
-  sp_arg sections = sp_dims_arg(f, sizes_along(call, axis_of(call)), call->operands.count);
+  sp_arg sections = sp_dims_arg(f, sizes_along(call, sp_axis_of(call)), call->operands.count);
   sp_values parts = SP_OPS(f, "split", SP_ARG(*dy), SP_ATTR("sections", sections),
-                           SP_ATTR("axis", axis_of(call)));
+                           SP_ATTR("axis", sp_axis_of(call)));
   for (int i = 0; i < parts.count; i++) dx[i] = parts.items[i];
 }
 
@@ -95,7 +86,7 @@ static sp_dims listed_sections(const sp_call *call, sp_dim size) {
 
 static sp_values split(const sp_call *call) {
   sp_value x = sp_input(call, "x");
-  int axis = axis_of(call);
+  int axis = sp_axis_of(call);
   if (sp_has(call, "sections") == sp_has(call, "num"))
     sp_reject(call, "give either 'sections' or 'num'");
   sp_dims sections =
@@ -112,13 +103,13 @@ static sp_values split(const sp_call *call) {
 }
 
 static void split_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
-  dx[0] = sp_concat(dy, call->results.count, axis_of(call));
+  dx[0] = sp_concat(dy, call->results.count, sp_axis_of(call));
 }
 
 static const sp_op_spec ops[] = {
     {"concat", "xs: any[], *, axis: int = 0", "Joins tensors of one rank along an axis.",
      "%a: f32[2, 3], %b: f32[n, 3] | concat([%a, %b], axis=0)", .grad = concat_grad,
-     .normalize = concat_normalize, .infer = concat_infer, .simplify = concat_simplify,
+     .normalize = sp_normalize_axis, .infer = concat_infer, .simplify = concat_simplify,
      .evaluate = concat_evaluate, .only_moves = true},
     {"split", "x: any, *, sections: sizes = none, num: int = none, axis: int = 0",
      "Cuts an axis into sections, one of which may be -1 for the rest, or into num equal parts.",

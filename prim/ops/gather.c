@@ -37,8 +37,7 @@ static sp_value put_slices(sp_value x, sp_value indices, sp_value updates, int a
 }
 
 static sp_value gather(const sp_call *call) {
-  sp_value x = sp_input(call, "x");
-  return take_slices(x, sp_input(call, "indices"), sp_axis_attr(call, "axis", x->rank));
+  return take_slices(sp_input(call, "x"), sp_input(call, "indices"), sp_axis_of(call));
 }
 
 static sp_value embedding(const sp_call *call) {
@@ -53,9 +52,8 @@ static sp_value scatter(const sp_call *call) {
 }
 
 static sp_value index_add(const sp_call *call) {
-  sp_value x = sp_input(call, "x");
-  return put_slices(x, sp_input(call, "indices"), sp_input(call, "updates"),
-                    sp_axis_attr(call, "axis", x->rank), "add");
+  return put_slices(sp_input(call, "x"), sp_input(call, "indices"), sp_input(call, "updates"),
+                    sp_axis_of(call), "add");
 }
 
 // How many of x's axes each index names. It decides a rank, so it must be static.

@@ -1,21 +1,12 @@
 // The primitives that index by data.
 #include "prim/graph/build.h"
 
-static int axis_of(const sp_call *call) {
-  return sp_axis_attr(call, "axis", sp_input(call, "x")->rank);
-}
-
-static sp_value take_normalize(sp_call *call) {
-  sp_set_attr(call, "axis", sp_int_arg(axis_of(call)));
-  return NULL;
-}
-
 static void check_indices(const sp_call *call) {
   sp_value x = sp_input(call, "x"), indices = sp_input(call, "indices");
   sp_require_rank(call, "indices", x->rank, x->rank);
   for (int axis = 0; axis < x->rank; axis++) {
     sp_dim size = sp_size(x, axis);
-    if (axis == axis_of(call)) {
+    if (axis == sp_axis_of(call)) {
       sp_check_range(indices, sp_dim_sub(0, size), size);
     } else {
       sp_check(call->function, sp_dim_le(sp_size(indices, axis), size),
@@ -37,24 +28,25 @@ static int64_t indexed(const sp_tensor *x, int axis, sp_cursor at) {
 }
 
 static void take_evaluate(const sp_call *call, const sp_tensor *in, const sp_tensor *out) {
-  int axis = axis_of(call);
+  int axis = sp_axis_of(call);
   for (sp_cursor c = sp_first(&in[1]); c.index < c.count; sp_advance(&c))
     sp_copy_element(out, c.index, in, indexed(in, axis, c));
 }
 
 static void take_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
-  dx[0] = sp_put(sp_zeros_like(sp_input(call, "x")), sp_input(call, "indices"), *dy, axis_of(call),
-                 "add");
+  dx[0] = sp_put(sp_zeros_like(sp_input(call, "x")), sp_input(call, "indices"), *dy,
+                 sp_axis_of(call), "add");
 }
 
 static sp_value put_normalize(sp_call *call) {
-  take_normalize(call);
+  sp_normalize_axis(call);
   if (!sp_attr_is(call, "reduce", "add")) return NULL;
   if (call->dtype == SP_BOOL) sp_reject(call, "bools cannot be added");
   if (sp_dtypes[call->dtype].compute == call->dtype) return NULL;
   sp_value x = sp_widen(sp_input(call, "x"), NULL),
            values = sp_widen(sp_input(call, "values"), NULL);
-  return sp_cast(sp_put(x, sp_input(call, "indices"), values, axis_of(call), "add"), call->dtype);
+  return sp_cast(sp_put(x, sp_input(call, "indices"), values, sp_axis_of(call), "add"),
+                 call->dtype);
 }
 
 static sp_type put_infer(const sp_call *call) {
@@ -65,7 +57,7 @@ static sp_type put_infer(const sp_call *call) {
 }
 
 static void put_evaluate(const sp_call *call, const sp_tensor *in, const sp_tensor *out) {
-  int axis = axis_of(call);
+  int axis = sp_axis_of(call);
   void (*put)(const sp_tensor *, int64_t, sp_number) =
       sp_attr_is(call, "reduce", "add") ? sp_accumulate : sp_store;
   for (int64_t i = 0, count = sp_element_count(out); i < count; i++) sp_copy_element(out, i, in, i);
@@ -77,7 +69,7 @@ static void put_evaluate(const sp_call *call, const sp_tensor *in, const sp_tens
 static void put_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   sp_function *f = call->function;
   sp_value indices = sp_input(call, "indices");
-  int axis = axis_of(call);
+  int axis = sp_axis_of(call);
   dx[0] = *dy;
   dx[2] = sp_take(*dy, indices, axis);
   if (sp_attr_is(call, "reduce", "add")) return;
@@ -109,7 +101,7 @@ static const sp_op_spec ops[] = {
     {"take_along_axis", "x: any, indices: index, *, axis: int",
      "For each index, the element of x at its position with the index on the axis.",
      "%x: f32[n, d], %i: i64[n, k] | take_along_axis(%x, %i, axis=1)", .grad = take_grad,
-     .normalize = take_normalize, .infer = take_infer, .evaluate = take_evaluate},
+     .normalize = sp_normalize_axis, .infer = take_infer, .evaluate = take_evaluate},
     {"put_along_axis",
      "x: any, indices: index, values: any, *, axis: int, reduce: \"assign\" | \"add\" = \"assign\"",
      "x with the values assigned or added where take_along_axis would read. Of repeated indices "

@@ -153,11 +153,6 @@ static void expand_evaluate(const sp_call *call, const sp_tensor *in, const sp_t
 // The driver's reduce_as does the rest.
 static void expand_grad(const sp_call *call, const sp_value *dy, sp_value *dx) { dx[0] = *dy; }
 
-static sp_value unfold_normalize(sp_call *call) {
-  sp_set_attr(call, "axis", sp_int_arg(sp_axis_attr(call, "axis", sp_input(call, "x")->rank)));
-  return NULL;
-}
-
 static sp_dim window_count(const sp_call *call, sp_dim length, sp_dim size) {
   sp_function *f = call->function;
   sp_dim step = sp_size_attr(call, "step"), dilation = sp_size_attr(call, "dilation");
@@ -256,7 +251,7 @@ static const sp_op_spec ops[] = {
      "Sliding windows: the axis becomes two, and element [i, j] of them is element i * step + j * "
      "dilation of x.",
      "%x: f32[n, w + 2] | unfold(%x, axis=-1, size=3, step=2)", .grad = unfold_grad,
-     .normalize = unfold_normalize, .infer = unfold_infer, .evaluate = unfold_evaluate,
+     .normalize = sp_normalize_axis, .infer = unfold_infer, .evaluate = unfold_evaluate,
      .only_moves = true},
     {"fold", "x: number, *, axis: int, length: size, step: size = 1, dilation: size = 1",
      "The adjoint of unfold: adds the windows on the axis and the next into one axis of that "

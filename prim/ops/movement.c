@@ -16,7 +16,7 @@ static sp_value flatten(const sp_call *call) {
 
 static sp_value squeeze(const sp_call *call) {
   sp_value x = sp_input(call, "x");
-  int axis = sp_axis_attr(call, "axis", x->rank);
+  int axis = sp_axis_of(call);
   sp_check(call->function, sp_dim_eq(sp_size(x, axis), 1), "the squeezed dim must be 1");
   return sp_reshape(x, sp_remove_dim(sp_shape_of(x), axis));
 }
@@ -46,7 +46,7 @@ static sp_value tile(const sp_call *call) {
 
 static sp_value repeat_interleave(const sp_call *call) {
   sp_value x = sp_input(call, "x");
-  int axis = sp_axis_attr(call, "axis", x->rank);
+  int axis = sp_axis_of(call);
   return repeated(x, axis, sp_size_attr(call, "repeats"), axis + 1);
 }
 
@@ -76,7 +76,7 @@ static sp_value roll(const sp_call *call) {
 
 static sp_value slice_scatter(const sp_call *call) {
   sp_value x = sp_input(call, "x"), update = sp_input(call, "update");
-  int axis = sp_axis_attr(call, "axis", x->rank);
+  int axis = sp_axis_of(call);
   sp_dim start = sp_size_attr(call, "start");
   sp_value replaced = sp_slice(x, axis, start, sp_size_attr(call, "end"));
   sp_require_shape(update, sp_shape_of(replaced), "the update must have the slice's shape");

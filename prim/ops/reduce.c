@@ -101,11 +101,6 @@ static void reduce_max_grad(const sp_call *call, const sp_value *dy, sp_value *d
   dx[0] = sp_where(wins, sp_div(with_kept_axes(call, *dy), sp_maximum(winners, 1)), 0);
 }
 
-static sp_value argmax_normalize(sp_call *call) {
-  sp_set_attr(call, "axis", sp_int_arg(sp_axis_attr(call, "axis", sp_input(call, "x")->rank)));
-  return NULL;
-}
-
 static sp_type argmax_infer(const sp_call *call) {
   return (sp_type){SP_I64, reduce_infer(call).shape};
 }
@@ -166,7 +161,7 @@ static const sp_op_spec ops[] = {
      .evaluate = reduce_evaluate},
     {"reduce_argmax", "x: any, *, axis: int, keepdim: flag = false",
      "The first position of the largest element, with NaN largest; 0 for none.",
-     "%x: f32[n, d] | reduce_argmax(%x, axis=-1)", .normalize = argmax_normalize,
+     "%x: f32[n, d] | reduce_argmax(%x, axis=-1)", .normalize = sp_normalize_axis,
      .infer = argmax_infer, .evaluate = reduce_evaluate},
     {"reduce_as", "x: number, target: tensor",
      "Sums x down to the shape of the target, which broadcasts to x's.",

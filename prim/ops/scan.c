@@ -3,15 +3,6 @@
 
 #include "prim/graph/build.h"
 
-static int axis_of(const sp_call *call) {
-  return sp_axis_attr(call, "axis", call->operands.items[0]->rank);
-}
-
-static sp_value normalize_axis(sp_call *call) {
-  sp_set_attr(call, "axis", sp_int_arg(axis_of(call)));
-  return NULL;
-}
-
 static sp_type same_type(const sp_call *call) {
   sp_type type = sp_type_of(call->operands.items[0]);
   sp_require_shape(call->operands.items[call->operands.count - 1], type.shape,
@@ -28,7 +19,7 @@ typedef struct {
 
 static void for_each_line(const sp_call *call, const sp_tensor *in, const sp_tensor *out,
                           void (*work)(const line *)) {
-  int axis = axis_of(call);
+  int axis = sp_axis_of(call);
   line l = {call, in, out, 0, 1, out->shape[axis]};
   for (int i = axis + 1; i < out->rank; i++) l.stride *= out->shape[i];
   sp_tensor others = *out;
@@ -71,7 +62,7 @@ static sp_value shifted(sp_value x, int axis, bool forward) {
 
 // db[i] = dy[i] + a[i + 1] * db[i + 1] is the same scan backward, and da[i] = db[i] * y[i - 1].
 static void scan_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
-  int axis = axis_of(call);
+  int axis = sp_axis_of(call);
   bool reverse = sp_flag_attr(call, "reverse");
   dx[1] = SP_OP(call->function, "linear_scan", SP_ARG(shifted(sp_input(call, "a"), axis, reverse)),
                 SP_ARG(*dy), SP_ATTR("axis", axis), SP_ATTR("reverse", sp_bool_arg(!reverse)));
@@ -93,7 +84,7 @@ static void cummax_evaluate(const sp_call *call, const sp_tensor *in, const sp_t
 // Each gradient goes to the latest position that holds the running maximum.
 static void cummax_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   sp_value x = sp_input(call, "x");
-  int axis = axis_of(call);
+  int axis = sp_axis_of(call);
   sp_value leads = sp_or(sp_equal(x, sp_output(call)), sp_not(sp_equal(x, x)));
   sp_value positions = sp_where(leads, sp_iota(call->function, sp_size(x, axis), axis, x->rank), 0);
   dx[0] = sp_put(sp_zeros_like(x),
@@ -131,7 +122,7 @@ static void argsort_evaluate(const sp_call *call, const sp_tensor *in, const sp_
 }
 
 static sp_value argsort_normalize(sp_call *call) {
-  if (sp_input(call, "x")->rank > 0) return normalize_axis(call);
+  if (sp_input(call, "x")->rank > 0) return sp_normalize_axis(call);
   sp_axis_attr(call, "axis", 1);
   return sp_constant(call->function, SP_I64, SP_ARG(0));
 }
@@ -144,10 +135,10 @@ static const sp_op_spec ops[] = {
     {"linear_scan", "a: number, b: number, *, axis: int, reverse: flag = false",
      "y[0] = b[0] and y[i] = a[i] * y[i - 1] + b[i] along the axis, or from its end if reverse.",
      "%a: f32[n, d], %b: f32[n, d] | linear_scan(%a, %b, axis=-1)", .grad = scan_grad,
-     .normalize = normalize_axis, .infer = same_type, .evaluate = scan_evaluate},
+     .normalize = sp_normalize_axis, .infer = same_type, .evaluate = scan_evaluate},
     {"cummax", "x: any, *, axis: int",
      "The running maximum along the axis, which is NaN from a NaN on.",
-     "%x: f32[n, d] | cummax(%x, axis=-1)", .grad = cummax_grad, .normalize = normalize_axis,
+     "%x: f32[n, d] | cummax(%x, axis=-1)", .grad = cummax_grad, .normalize = sp_normalize_axis,
      .infer = same_type, .evaluate = cummax_evaluate},
     {"argsort", "x: any, *, axis: int = -1, descending: flag = false",
      "The positions that sort the axis. The sort is stable, with NaN largest.",

@@ -16,7 +16,7 @@ static sp_value stack(const sp_call *call) {
 static sp_values unstack(const sp_call *call) {
   sp_function *f = call->function;
   sp_value x = sp_input(call, "x");
-  int axis = sp_axis_attr(call, "axis", x->rank);
+  int axis = sp_axis_of(call);
   sp_check(f, sp_dim_eq(sp_size(x, axis), sp_int_attr(call, "num")),
            "'num' must be the size of the axis");
   sp_values parts = SP_OPS(f, "split", SP_ARG(x), *sp_attr(call, "num"), SP_ATTR("axis", axis));
