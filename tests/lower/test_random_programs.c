@@ -6,78 +6,155 @@
 #include "prim/eval/tensor.h"
 #include "tests/support/support.h"
 
-// $x and $y are earlier values, $a and $b axes, $s a shape and $k a small number. A program keeps
-// only the calls that its types accept. All are smooth in rounding errors, as a comparison needs.
-static const char *const calls[] = {
-    "add($x, $y)",
-    "sub($x, $y)",
-    "mul($x, $y)",
-    "add($x, $y)",
-    "mul($x, $y)",
-    "mul($x, 0.5)",
+// $x and $y are earlier values, $t and $u new ones, $a and $b axes, $s a shape $k a small number
+// and $f the float type. The last call gives the next value. A program keeps only the calls that
+// its types accept.
+static const char *const rounding_calls[] = {
     "tanh($x)",
     "sigmoid($x)",
     "sin($x)",
     "erf($x)",
     "softplus($x)",
     "gelu($x)",
-    "add($x, n)",
     "sum($x, axis=$a, keepdim=true)",
     "sum($x, axis=$a)",
     "sum($x, axis=[$a, $b], keepdim=true)",
     "sum($x)",
+    "reduce_as($x, $y)",
     "logsumexp($x, axis=$a, keepdim=true)",
     "softmax($x, axis=$a)",
     "layer_norm($x, axis=$a, epsilon=0.5)",
+    "rms_norm($x, $y, epsilon=0.5)",
     "cumsum($x, axis=$a)",
+    "$t = tanh($x); cumprod($t, axis=$a)",
+    "matmul($x, $y)",
+    "matmul($x, $y)",
+    "linear($x, $y)",
+    "$t = tanh($x); attention($t, $t, $y, causal=true, scale=0.5)",
+    "$t = tanh($x); conv($t, $y, padding=1)",
+    "avg_pool($x, kernel=[2], stride=[1], padding=1)",
+    "resize($x, sizes=[5], mode=\"linear\")",
+    "$t = gather($x, %indices, axis=$a); index_add($y, %indices, $t, axis=$a)",
+};
+// Where the back ends agree on every bit of the operands, they agree on every bit of the result.
+static const char *const exact_calls[] = {
+    "add($x, $y)",
+    "sub($x, $y)",
+    "mul($x, $y)",
+    "add($x, $y)",
+    "mul($x, $y)",
+    "mul($x, 0.5)",
+    "add($x, n)",
+    "$t = square($y); $u = add($t, 1); div($x, $u)",
     "transpose($x, perm=[1, 0])",
     "transpose($x, perm=[1, 0, 2])",
     "transpose($x, perm=[2, 0, 1])",
     "reshape($x, shape=$s)",
+    "$t = shape($y); reshape($x, shape=$t)",
     "flatten($x, start_axis=$a)",
     "unsqueeze($x, axis=$a)",
     "expand($x, shape=$s)",
-    "reduce_as($x, $y)",
     "flip($x, axes=[$a])",
     "slice($x, axes=[$a], starts=[$k], ends=[none])",
-    "slice($x, axes=[$a], starts=[none], ends=[none], steps=[2])",
+    "slice($x, axes=[$a], starts=[none], ends=[$b], steps=[2])",
+    "slice($x, axes=[$a], starts=[none], ends=[none], steps=[-2])",
+    "$t, $u = split($x, sections=[1, -1], axis=$a); mul($t, $u)",
     "concat([$x, $y], axis=$a)",
     "concat([$x, $x, $y], axis=$a)",
     "stack([$x, $y], axis=$a)",
     "roll($x, shifts=[$k], axes=[$a])",
     "pad($x, before=[$k, 0], after=[1, $k], value=0.5)",
+    "pad($x, before=[0, $k], after=[$k, 1], mode=\"reflect\")",
     "tile($x, repeats=[2])",
+    "repeat_interleave($x, repeats=2, axis=$a)",
     "tril($x, offset=$k)",
-    "matmul($x, $y)",
-    "matmul($x, $y)",
     "where(%mask, $x, $y)",
     "masked_select($x, %mask)",
     "gather($x, %indices, axis=$a)",
     "unfold($x, axis=$a, size=2)",
+    "dropout($x, %seed, rate=0.5)",
+};
+// A last bit can change these results or their gradients by much, so they take exact operands only.
+static const char *const jumping_calls[] = {
+    "relu($x)",
+    "abs($x)",
+    "maximum($x, $y)",
+    "mod($x, 1.5)",
+    "$t = less($x, $y); where($t, $x, $y)",
+    "$t = greater($x, 0); masked_select($y, $t)",
+    "max($x, axis=$a, keepdim=true)",
+    "min($x, axis=$a)",
+    "max_pool($x, kernel=[2], stride=[2], padding=1)",
+    "cummax($x, axis=$a)",
+    "$t, $u = topk($x, k=2, axis=$a); assign($t)",
+    "$t = argsort($x, axis=$a); take_along_axis($y, $t, axis=$a)",
+    "$t = argmax($x, axis=0, keepdim=true); put_along_axis($y, $t, 1, axis=0)",
+    "$t = cast($x, dtype=i8); $u = sum($t, axis=$a, keepdim=true); cast($u, dtype=$f)",
+    "$t = cast($x, dtype=i32); $u = floor_div($t, -2); cast($u, dtype=$f)",
+    "$t = cast($x, dtype=bf16); $u = flip($t, axes=[$a]); cast($u, dtype=$f)",
 };
 static const char *const shapes[] = {"[n, d]",    "[d]",     "[n, 1]",     "[n, 3, d]", "[d, n]",
                                      "[n, d]",    "[n * d]", "[3 * n, d]", "[]",        "[d, 16]",
                                      "[n, 2, 8]", "[n, 16]", "[m, d]"};
 
+enum { PARAMETERS = 4, FEWEST_CALLS = 5, MOST_CALLS = 40 };
+
+// Ordinary sizes for n, d and m, and the most elements that a value may have at them.
+typedef struct {
+  const char *assumption;
+  int64_t sizes[3], most_elements;
+} scale;
+
+static const scale small = {"", {5, 9, 5}, 600}, long_rows = {"assume d >= 67;", {5, 67, 5}, 3000},
+                   many_rows = {"assume n >= 35;", {35, 9, 35}, 3000};
+
 typedef struct {
   uint64_t random;
-  const char *parameters, *body;
+  const scale *scale;
+  const char *dtype, *parameters, *body;
   int values;
+  bool is_rounded[PARAMETERS + MOST_CALLS];  // The last is of the call being tried.
 } program;
 
 static int below(program *p, size_t bound) { return (int)(sp_random_bits(&p->random) % bound); }
+#define ONE_OF(p, list) (list)[below(p, SP_COUNT(list))]
 
 static const char *some_value(program *p) {
-  return text_of("%%v%d", p->values - 1 - below(p, below(p, 3) ? 3 : (size_t)p->values));
+  int chosen = p->values - 1 - below(p, below(p, 3) ? 3 : (size_t)p->values);
+  p->is_rounded[p->values] |= p->is_rounded[chosen];
+  return text_of("%%v%d", chosen);
+}
+
+static const char *part_for(program *p, char letter) {
+  switch (letter) {
+    case 'x':
+    case 'y': return some_value(p);
+    case 't':
+    case 'u': return text_of("%%%c%d", letter, p->values);
+    case 's': return shapes[below(p, SP_COUNT(shapes) - 1)];
+    case 'f': return p->dtype;
+    default: return text_of("%d", below(p, 3) - (letter != 'k'));
+  }
 }
 
 static const char *fill_in(program *p, const char *call) {
   const char *at = strchr(call, '$');
   if (!at) return call;
-  const char *part = at[1] == 'x' || at[1] == 'y' ? some_value(p)
-                     : at[1] == 's'               ? shapes[below(p, SP_COUNT(shapes) - 1)]
-                                                  : text_of("%d", below(p, 3) - (at[1] != 'k'));
+  const char *part = part_for(p, at[1]);
   return text_of("%.*s%s%s", (int)(at - call), call, part, fill_in(p, at + 2));
+}
+
+// Returns NULL if the call that was drawn does not suit its operands.
+static const char *draw_statements(program *p) {
+  int kind = below(p, 8);
+  bool rounds = kind < 2, jumps = kind >= 6;
+  p->is_rounded[p->values] = rounds;
+  const char *calls = fill_in(p, rounds  ? ONE_OF(p, rounding_calls)
+                                 : jumps ? ONE_OF(p, jumping_calls)
+                                         : ONE_OF(p, exact_calls));
+  if (jumps && p->is_rounded[p->values]) return NULL;
+  const char *last = strrchr(calls, ';') ? strrchr(calls, ';') + 1 : calls;
+  return text_of("%.*s %%v%d = %s;", (int)(last - calls), calls, p->values, last);
 }
 
 // A call is left out if it grows large, or fails a check at ordinary sizes: little would be tested.
@@ -87,27 +164,33 @@ static bool is_welcome(const program *p, const char *body) {
   sp_shapes *own = sp_function_shapes(f);
   sp_value result = sp_function_result(f, 0);
   sp_dim symbols[] = {sp_dim_symbol(own, "n"), sp_dim_symbol(own, "d"), sp_dim_symbol(own, "m")};
-  bool welcome = f && sp_value_rank(result) <= 4 &&
-                 sp_shapes_solve(own, 3, symbols, (int64_t[]){5, 9, 5}) == SP_OK;
+  bool welcome =
+      f && sp_value_rank(result) <= 4 && sp_shapes_solve(own, 3, symbols, p->scale->sizes) == SP_OK;
   int64_t count = 1, size;
   for (int axis = 0; welcome && axis < sp_value_rank(result); axis++)
     count *= sp_dim_evaluate(sp_value_dim(result, axis), &size) == SP_OK ? size : 50;
   sp_function_free(f);
   sp_context_take_error(context(), NULL);
-  return welcome && count <= 600;
+  return welcome && count <= p->scale->most_elements;
 }
 
 static sp_function *generate(int seed) {
-  program p = {(uint64_t)seed, "%mask: bool[d], %indices: i64[2]", "", 4};
-  const char *dtype = below(&p, 8) ? "f32" : "f64";
+  program p = {(uint64_t)seed,
+               seed % 10 == 1   ? &long_rows
+               : seed % 10 == 2 ? &many_rows
+                                : &small,
+               .values = PARAMETERS};
+  p.dtype = below(&p, 8) ? "f32" : "f64";
+  p.parameters = "%mask: bool[d], %indices: i64[2], %seed: i64[]";
+  p.body = p.scale->assumption;
   for (int i = 0; i < p.values; i++)
-    p.parameters = text_of("%s, %%v%d: %s%s", p.parameters, i, dtype,
-                           shapes[i ? below(&p, SP_COUNT(shapes)) : 0]);
-  for (int wanted = p.values + 5 + below(&p, 36); p.values < wanted;) {
-    const char *body =
-        text_of("%s %%v%d = %s;", p.body, p.values, fill_in(&p, calls[below(&p, SP_COUNT(calls))]));
-    if (!is_welcome(&p, body)) continue;
-    p.body = body;
+    p.parameters =
+        text_of("%s, %%v%d: %s%s", p.parameters, i, p.dtype, i ? ONE_OF(&p, shapes) : "[n, d]");
+  int wanted = p.values + FEWEST_CALLS + below(&p, MOST_CALLS - FEWEST_CALLS + 1);
+  while (p.values < wanted) {
+    const char *statements = draw_statements(&p);
+    if (!statements || !is_welcome(&p, text_of("%s%s", p.body, statements))) continue;
+    p.body = text_of("%s%s", p.body, statements);
     p.values++;
   }
   const char *results = text_of("%%v%d", p.values - 1);
@@ -136,9 +219,9 @@ ParameterizedTest(const int *first, random_programs, match_the_reference) {
   for (int seed = *first; seed < *first + PER_PROCESS; seed++) {
     sp_function *f = generate(seed);
     const char *label = text_of("program %d", seed);
-    int passed = expect_dynamic_form_passes(f, (uint64_t)seed, label);
     if (getenv("SHOW_PROGRAMS")) fprintf(stderr, "# %s\n%s", label, dump(f));
-    compared += passed;
+    bool only_dynamic = seed % 20 != 0;
+    compared += expect_no_trial_fails(f, (uint64_t)seed, only_dynamic, label);
   }
   cr_expect_geq(compared, PER_PROCESS, "programs from %d were nearly all refused", *first);
 }

@@ -192,9 +192,10 @@ void expect_sweep_passes(const sp_function *function, uint64_t seed, const char 
                label, (unsigned long long)seed, take_error());
 }
 
-int expect_dynamic_form_passes(const sp_function *function, uint64_t seed, const char *label) {
+int expect_no_trial_fails(const sp_function *function, uint64_t seed, bool only_dynamic,
+                          const char *label) {
   passed_trials = 0;
-  sp_sweep_forms(function, seed, expect_trial, (void *)label, true);
+  sp_sweep_forms(function, seed, expect_trial, (void *)label, only_dynamic);
   const char *error = take_error();
   cr_expect(!*error || strstr(error, "no sizes and inputs were found"), "%s: %s", label, error);
   return passed_trials;

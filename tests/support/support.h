@@ -33,5 +33,6 @@ void expect_run(const sp_function *function, sp_backend backend, const char *inp
 void expect_words(const char *text, const char *words, const char *label);
 void expect_sweep_passes(const sp_function *function, uint64_t seed, const char *label);
 // Returns the count of trials in which results were compared.
-int expect_dynamic_form_passes(const sp_function *function, uint64_t seed, const char *label);
+int expect_no_trial_fails(const sp_function *function, uint64_t seed, bool only_dynamic,
+                          const char *label);
 int count_of(const char *text, const char *part);
