@@ -13,7 +13,8 @@ symprim_set_flags(symprim_tests)
 target_compile_options(symprim_tests PRIVATE -Wno-missing-prototypes -Wno-strict-prototypes)
 target_include_directories(symprim_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(symprim_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-                                                 SYMPRIM_COMMAND="$<TARGET_FILE:symprim_cli>")
+                                                 SYMPRIM_COMMAND="$<TARGET_FILE:symprim_cli>"
+                                                 $<$<BOOL:${SYMPRIM_ONNX}>:HAS_ONNX>)
 target_link_libraries(symprim_tests PRIVATE symprim::lower PkgConfig::Criterion
                                             $<TARGET_NAME_IF_EXISTS:symprim_onnx_headers>)
 set_target_properties(symprim_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -138,13 +138,14 @@ static void load_from_memory(sp_context *context, sp_bytes bytes, sp_library *li
     sp_fail(context, SP_ERROR_COMPILER, "cannot load the compiled kernels: %s", dlerror());
 }
 
+// A compiler that runs out of room only fails, so any failure in the cache gets a second try.
 static sp_bytes compile_anywhere(sp_arena *arena, const char **arguments, const char *source,
                                  const char *cache) {
   sp_guard guard;
   if (cache && access(cache, W_OK) == 0) {
     if (!SP_FAILED(arena->context, &guard))
       SP_RETURN(arena->context, sp_run_compiler(arena, arguments, source, cache));
-    if (arena->context->raised.status != SP_ERROR_IO) sp_fail_again(arena->context);
+    if (arena->context->raised.status == SP_ERROR_MEMORY) sp_fail_again(arena->context);
   }
   return sp_run_compiler(arena, arguments, source, setting("TMPDIR") ? setting("TMPDIR") : "/tmp");
 }

@@ -41,6 +41,8 @@ static const struct {
     {"symprim decompose f.prim -o no/g.prim", 1, "cannot write no/g.prim"},
     {"printf 'func f(%%x: f32[n]) {\\n\\t%%y = exq(%%x)\\n}' | symprim decompose -", 1,
      "<stdin>:2:7: error: exq(%x)\n\t ^"},
+    {"mkfifo pipe; echo nonsense >pipe & timeout 60 '" SYMPRIM_COMMAND "' decompose pipe", 1,
+     "1:1: expected 'func'"},
     {"symprim grad f.prim --wrt w | symprim run - '[[0, 0]]' '[1, 1]' '[[1, 1]]'", 0,
      "%dw: f32[2] = [0.0, 0.0]"},
     {"symprim grad f.prim --wrt-weights", 1, "no trainable"},
@@ -49,6 +51,11 @@ static const struct {
     {"symprim run f.prim w='[1, 1]' '[[0, 0], [0, 0]]' -o 'a b/c' && symprim run f.prim 'a "
      "b/c/0.npy' '[0, 0]'",
      0, "[[0.5, 0.5],"},
+    {"cp f.prim \"it's \\\"a\\\".prim\"; symprim run it*.prim '[[0, 0]]' '[1, 1]'", 0,
+     "[[1.0, 1.0]]"},
+    {"sed s/f32/f64/g f.prim | symprim run - --dim n=1 -o wide && symprim run f.prim wide/0.npy "
+     "'[1, 1]'",
+     1, "%x f32 f64 astype"},
     {"symprim run f.prim --dim n=600 --backend reference", 0, "f32[600, 2] ..."},
     {"symprim run f.prim '[]' '[1, 1]'", 0, "f32[0, 2]"},
     {"symprim run f.prim --dim n=2 '[[1, 2]]'", 1, "n must be 1"},

@@ -111,8 +111,8 @@ Test(cache, falls_back_without_a_compiler_unless_told_not_to) {
   expect_words(take_error(), "no-such-compiler SYMPRIM_CC", "missing");
 }
 
-// A limit on the size of files makes writes fail as a full disk does.
-Test(cache, reports_a_full_disk) {
+// A limit on the size of files makes writes fail as if every disk were full.
+Test(cache, reports_that_no_disk_has_room) {
   struct rlimit before;
   signal(SIGXFSZ, SIG_IGN);
   getrlimit(RLIMIT_FSIZE, &before);
@@ -123,6 +123,63 @@ Test(cache, reports_a_full_disk) {
   expect_words(take_error(), "cannot write", "full");
   expect_doubling_runs();
   only_entry();
+}
+
+// Runs the command with its cache on a small file system, which only this test's shell can see.
+// `steps` are shell commands, in which `run` doubles [1, 2]. Returns what they printed.
+static const char *run_on_own_mount(const char *options, const char *steps) {
+  if (system("unshare -rm true") != 0) cr_skip_test("this system allows no private mounts");
+  const char *program = program_text("%x: f32[n]", "%y = add(%x, %x); return %y"),
+             *script = text_of(
+                 "set -e; export SYMPRIM_CACHE_DIR=$PWD/mounted; mkdir mounted\n"
+                 "mount -t tmpfs -o mode=700,%s tmpfs mounted\n"
+                 "run() { '%s' run f.prim '[1, 2]' --backend native; }\n%s\n",
+                 options, SYMPRIM_COMMAND, steps);
+  write_scratch_file("f.prim", program, strlen(program));
+  write_scratch_file("steps.sh", script, strlen(script));
+  use_counting_compiler("cc");
+  int status = system(text_of("cd '%s' && unshare -rm sh steps.sh >said 2>&1", scratch_path("")));
+  const char *said = read_whole_file(scratch_path("said"));
+  cr_assert_eq(status, 0, "%s", said);
+  return said;
+}
+
+static void expect_two_right_runs(const char *said, int compiles) {
+  cr_expect_eq(count_of(said, "[2.0, 4.0]"), 2, "%s", said);
+  cr_expect_eq(compiler_runs(), compiles);
+}
+
+Test(cache, is_passed_over_if_it_is_read_only) {
+  expect_two_right_runs(run_on_own_mount("ro", "run; run"), 2);
+}
+
+Test(cache, is_still_read_once_it_is_read_only) {
+  expect_two_right_runs(run_on_own_mount("rw", "run; mount -o remount,ro,bind mounted; run"), 1);
+}
+
+Test(cache, is_loaded_through_memory_where_nothing_may_be_executed) {
+  expect_two_right_runs(run_on_own_mount("noexec", "run; run"), 1);
+}
+
+// At some size in this range the source fits, and the compiler's output does not.
+Test(cache, is_passed_over_however_little_room_its_disk_has) {
+  const char *said = run_on_own_mount(
+      "size=4k",
+      "for size in 4 8 12 16 20 24 28; do\n"
+      "  mount -o remount,size=${size}k tmpfs mounted; run; ls mounted; rm -f mounted/*.so\n"
+      "done");
+  cr_expect_eq(count_of(said, "[2.0, 4.0]"), 7, "%s", said);
+  cr_expect(!strstr(said, "work") && !strstr(said, ".part"), "something was left behind: %s", said);
+}
+
+Test(cache, is_unharmed_by_a_process_that_is_killed_while_it_compiles) {
+  use_compiler("cc", text_of("cc \"$@\"; ! rm '%s' 2>/dev/null || kill -9 $PPID",
+                             write_scratch_file("once", "", 0)));
+  sp_function *f = doubling();
+  if (fork() == 0) _exit(!sp_compile(f, &(sp_compile_options){SP_BACKEND_NATIVE}));
+  int status;
+  cr_assert(wait(&status) > 0 && WIFSIGNALED(status));
+  expect_doubling_runs();
 }
 
 Test(cache, drops_its_oldest_entries_and_nothing_else) {

@@ -2,6 +2,7 @@
 // leak.
 #include <string.h>
 
+#include "base/context.h"
 #include "tests/support/support.h"
 
 typedef struct {
@@ -38,7 +39,7 @@ static sp_status run_once(const sp_function *f, sp_context *own, sp_backend back
   return status;
 }
 
-static sp_status do_everything(sp_context *own, const char *path) {
+static sp_status compile_and_run(sp_context *own, const char *path) {
   sp_function *f[5] = {sp_function_load(own, path)};
   f[1] = sp_grad(f[0], 0, NULL);
   f[2] = sp_decompose(f[1], NULL);
@@ -53,19 +54,49 @@ static sp_status do_everything(sp_context *own, const char *path) {
   return status ? status : native ? native : reference;
 }
 
-static void fail_each_allocation(bool keeps_failing) {
+static const char *const formats[] = {
+#ifdef HAS_ONNX
+    "out.onnx",
+#endif
+    "out.prim"};
+
+static sp_status use_every_format(sp_context *own, const char *path) {
+  sp_function *f = sp_function_load(own, path);
+  for (int i = 0; i < SP_COUNT(formats); i++) {
+    path = scratch_path(formats[i]);
+    sp_function *again = sp_function_save(f, path) == SP_OK ? sp_function_load(own, path) : NULL;
+    sp_function_free(f);
+    f = again;
+  }
+  sp_lower_save(f, scratch_path("out.c"), NULL);
+  sp_function_free(f);
+  sp_tensor written = {0}, loaded = {0};
+  if (sp_tensor_parse(own, "[[1, 2]]", SP_BF16, &written) == SP_OK &&
+      sp_tensor_save(own, &written, scratch_path("x.npy")) == SP_OK)
+    sp_tensor_load(own, scratch_path("x.npy"), &loaded);
+  sp_tensor_free(own, &written);
+  sp_tensor_free(own, &loaded);
+  return sp_context_take_error(own, NULL);
+}
+
+static const char *write_program(void) {
   write_scratch_file("w.bin", &(float){2}, sizeof(float));
   const char *text =
       program_text("%x: f32[n, 2 * k], %m: bool[n, 2 * k]",
                    "weight %w: f32[] from \"w.bin\"; assume n % 2 == 0; %s = softmax(%x);"
                    "%t = mul(%s, %w); %u = add(%t, %x); %y = masked_select(%u, %m); return %y");
-  const char *path = write_scratch_file("f.prim", text, strlen(text));
+  return write_scratch_file("f.prim", text, strlen(text));
+}
+
+static void fail_each_allocation(sp_status (*work)(sp_context *, const char *path),
+                                 bool keeps_failing) {
+  const char *path = write_program();
   for (long failing = 0;; failing++) {
     budget b = {failing, .keeps_failing = keeps_failing};
     sp_context *own = sp_context_new(&(sp_allocator){allocate, release, &b});
-    sp_status status = own ? do_everything(own, path) : SP_ERROR_MEMORY;
+    sp_status status = own ? work(own, path) : SP_ERROR_MEMORY;
     if (own && !keeps_failing && b.has_failed && failing % 8 == 0)
-      cr_assert_eq(do_everything(own, path), SP_OK, "unusable after allocation %ld", failing);
+      cr_assert_eq(work(own, path), SP_OK, "unusable after allocation %ld", failing);
     sp_context_free(own);
     cr_assert_eq(b.live, 0, "allocation %ld leaks", failing);
     cr_assert_eq(status, b.has_failed ? SP_ERROR_MEMORY : SP_OK, "allocation %ld", failing);
@@ -75,5 +106,6 @@ static void fail_each_allocation(bool keeps_failing) {
   }
 }
 
-Test(out_of_memory, once) { fail_each_allocation(false); }
-Test(out_of_memory, for_good) { fail_each_allocation(true); }
+Test(out_of_memory, once) { fail_each_allocation(compile_and_run, false); }
+Test(out_of_memory, for_good) { fail_each_allocation(compile_and_run, true); }
+Test(out_of_memory, in_a_format) { fail_each_allocation(use_every_format, false); }

@@ -4,8 +4,11 @@
 #include <math.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "lower/program.h"
 
 static sp_context *the_context;
@@ -205,4 +208,28 @@ int count_of(const char *text, const char *part) {
   int count = 0;
   for (; (text = strstr(text, part)); text += strlen(part)) count++;
   return count;
+}
+
+// Memory is counted from what is mapped already, which for a sanitizer is terabytes.
+void cap_resources(void) {
+  char mapped[64];
+  FILE *file = fopen("/proc/self/statm", "r");
+  cr_assert(file && fgets(mapped, sizeof mapped, file) && fclose(file) == 0);
+  rlim_t bytes = strtoull(mapped, NULL, 10) * (rlim_t)sysconf(_SC_PAGESIZE) + ((rlim_t)2 << 30);
+  cr_assert_eq(setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes}), 0);
+  alarm(120);
+}
+
+const char *repeated(const char *pattern, int count) {
+  sp_text text = {context()->arena};
+  for (int i = 0; i < count; i++) {
+    for (const char *at = pattern; *at; at++) {
+      if (*at == '#' || *at == '@') {
+        sp_writef(&text, "%d", i + (*at == '@'));
+      } else {
+        sp_write_bytes(&text, at, 1);
+      }
+    }
+  }
+  return sp_text_string(&text);
 }

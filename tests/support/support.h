@@ -36,3 +36,7 @@ void expect_sweep_passes(const sp_function *function, uint64_t seed, const char 
 int expect_no_trial_fails(const sp_function *function, uint64_t seed, bool only_dynamic,
                           const char *label);
 int count_of(const char *text, const char *part);
+// `count` copies of the pattern, in which `#` is the copy's index and `@` the next.
+const char *repeated(const char *pattern, int count);
+// Leaves the test 2 GiB and two minutes. A command with a sanitizer cannot start under this cap.
+void cap_resources(void);
