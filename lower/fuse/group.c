@@ -199,8 +199,10 @@ static sp_group *choose_group(sp_lowering *l, request *r) {
       if (can_join(l, r, readers[j])) return readers[j];
     }
   }
-  // A shared value costs no memory if it ends up beside its users, which are likely nearby.
-  bool is_shared = r->job->computes && sp_plan_of(l, r->job->value)->is_shared;
+  // A shared value costs no memory if it ends up beside its users, which are likely nearby. A
+  // scalar has none to save, and would only make its users wait for that kernel's needs.
+  bool is_shared =
+      r->domain.rank > 0 && r->job->computes && sp_plan_of(l, r->job->value)->is_shared;
   for (int i = l->groups.count - 1; is_shared && i >= 0 && i >= l->groups.count - RECENT_GROUPS;
        i--) {
     if (can_join(l, r, l->groups.items[i])) return l->groups.items[i];

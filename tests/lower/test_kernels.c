@@ -29,6 +29,12 @@ Test(fusion, makes_one_kernel_of_a_row_and_its_gradient) {
   }
 }
 
+Test(fusion, keeps_a_mean_loss_and_its_gradient_in_one_pass_over_the_rows) {
+  const char *text = kernels_of_gradient("%x: f32[n, d], %labels: i64[n]",
+                                         "%y = cross_entropy(%x, %labels); return %y");
+  cr_expect_eq(count_of(text, "[i0 * d + i1] = "), 1, "more than the gradient is stored: %s", text);
+}
+
 Test(fusion, computes_into_the_sections_of_a_concat) {
   const char *text = kernels_of_gradient(
       "%x: f32[n, 2 * d]", "%a, %b = split(%x, num=2, axis=1); %y = swiglu(%a, %b); return %y");
