@@ -80,30 +80,53 @@ static int write_parts(int file, const sp_bytes *parts, int count) {
   return close(file) != 0 && !code ? errno : code;
 }
 
-void sp_write_file(sp_arena *arena, const char *path, const sp_bytes *parts, int count) {
+// `temporary` is NULL unless it exists.
+typedef struct {
+  const char *temporary, *target;
+} draft;
+
+static int create_draft(sp_arena *arena, draft *d, const char *target, mode_t mode) {
+  d->target = sp_arena_string(arena, target);
+  for (int attempt = 0;; attempt++) {
+    const char *name = sp_format(arena, "%s.%d.%d.part", target, (int)getpid(), attempt);
+    int file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (file >= 0) d->temporary = name;
+    if (file >= 0 || errno != EEXIST) return file;
+  }
+}
+
+// A device or a pipe must not be replaced, so it is written directly.
+static void write_draft(sp_arena *arena, draft *d, const sp_file *file) {
   struct stat status;
-  bool exists = stat(path, &status) == 0;
-  if (exists && !S_ISREG(status.st_mode)) {  // A device or a pipe must not be replaced.
-    int file = open(path, O_WRONLY | O_CLOEXEC);
-    int code = file < 0 ? errno : write_parts(file, parts, count);
-    if (code) fail_io(arena->context, "write", path, code);
-    return;
-  }
   char resolved[PATH_MAX];
-  const char *target = exists && realpath(path, resolved) ? resolved : path, *temporary = NULL;
-  int file = -1;
-  for (int attempt = 0; file < 0; attempt++) {
-    temporary = sp_format(arena, "%s.%d.%d.part", target, (int)getpid(), attempt);
-    file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                exists ? status.st_mode & 0777 : 0666);
-    if (file < 0 && errno != EEXIST) fail_io(arena->context, "write", path, errno);
+  const char *path = file->path;
+  int opened = stat(path, &status) != 0 ? create_draft(arena, d, path, 0666)
+               : S_ISREG(status.st_mode)
+                   ? create_draft(arena, d, realpath(path, resolved) ? resolved : path,
+                                  status.st_mode & 0777)
+                   : open(path, O_WRONLY | O_CLOEXEC);
+  int code = opened < 0 ? errno : write_parts(opened, file->parts, file->count);
+  if (code) fail_io(arena->context, "write", path, code);
+}
+
+void sp_write_files(sp_arena *arena, const sp_file *files, int count) {
+  draft *drafts = SP_NEW(arena, draft, count);
+  sp_guard guard;
+  if (SP_FAILED(arena->context, &guard)) {
+    for (int i = 0; i < count; i++) {
+      if (drafts[i].temporary) unlink(drafts[i].temporary);
+    }
+    sp_fail_again(arena->context);
   }
-  int code = write_parts(file, parts, count);
-  if (!code && rename(temporary, target) != 0) code = errno;
-  if (code) {
-    unlink(temporary);
-    fail_io(arena->context, "write", path, code);
+  for (int i = 0; i < count; i++) {
+    if (files[i].path) write_draft(arena, &drafts[i], &files[i]);
   }
+  for (int i = 0; i < count; i++) {
+    if (drafts[i].temporary && rename(drafts[i].temporary, drafts[i].target) != 0)
+      fail_io(arena->context, "write", files[i].path, errno);
+    drafts[i].temporary = NULL;
+  }
+  sp_leave(arena->context);
 }
 
 const char *sp_file_name_of(const char *path) {

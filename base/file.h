@@ -14,8 +14,19 @@ void sp_read_file_part(sp_context *context, const char *path, int64_t offset, vo
                        size_t size);
 int64_t sp_file_size(sp_context *context, const char *path);
 
-// Writes the parts to a temporary file and renames it, so `path` is never half written.
-void sp_write_file(sp_arena *arena, const char *path, const sp_bytes *parts, int count);
+typedef struct {
+  const char *path;
+  const sp_bytes *parts;
+  int count;
+} sp_file;
+
+// Writes each file under a temporary name, and renames them only once all are whole. So a full disk
+// leaves the old ones, and never an old program beside new weights. One with no path is left out.
+void sp_write_files(sp_arena *arena, const sp_file *files, int count);
+static inline void sp_write_file(sp_arena *arena, const char *path, const sp_bytes *parts,
+                                 int count) {
+  sp_write_files(arena, &(sp_file){path, parts, count}, 1);
+}
 
 const char *sp_folder_of(sp_arena *arena, const char *path);
 const char *sp_file_name_of(const char *path);

@@ -192,11 +192,11 @@ static void save(sp_arena *arena, void *data) {
     sp_fail(context, SP_ERROR_UNSUPPORTED, "standalone C cannot call the opaque op %s",
             j->p.opaque_calls.items[0]->op->spec.name);
   sp_text header = make_header(arena, j), source = make_source(arena, j, &header);
-  if (j->weights.count)
-    sp_write_file(arena, sp_format(arena, "%s.c.weights", stem), j->weights.items,
-                  j->weights.count);
-  sp_write_file(arena, sp_format(arena, "%s.h", stem), &(sp_bytes){header.bytes, header.length}, 1);
-  sp_write_file(arena, j->path, &(sp_bytes){source.bytes, source.length}, 1);
+  const char *weights_path = j->weights.count ? sp_format(arena, "%s.c.weights", stem) : NULL;
+  sp_file files[] = {{weights_path, j->weights.items, j->weights.count},
+                     {sp_format(arena, "%s.h", stem), &(sp_bytes){header.bytes, header.length}, 1},
+                     {j->path, &(sp_bytes){source.bytes, source.length}, 1}};
+  sp_write_files(arena, files, SP_COUNT(files));
 }
 
 sp_status sp_lower_save(const sp_function *function, const char *c_path, const char *prefix) {

@@ -48,19 +48,18 @@ char *sp_function_text(const sp_function *function) {
   return j.text;
 }
 
-// Returns the name of the file that it wrote, or NULL if there are no weights.
-static const char *save_weights(sp_arena *arena, const sp_function *f, const char *path) {
+// It has no path if there are no weights.
+static sp_file weights_file(sp_arena *arena, const sp_function *f, const char *path) {
   SP_ARRAY(sp_bytes) parts = {0};
   sp_nodes nodes = sp_live_nodes(f);
   for (int i = 0; i < nodes.count; i++) {
     const sp_blob *blob = nodes.items[i]->blob;
     if (blob) SP_PUSH(arena, &parts, (sp_bytes){blob->data, blob->size});
   }
-  if (!parts.count) return NULL;
+  if (!parts.count) return (sp_file){0};
   const char *beside =
       sp_format(arena, "%s.weights", sp_ends_with(path, ".prim") ? sp_stem_of(arena, path) : path);
-  sp_write_file(arena, beside, parts.items, parts.count);
-  return sp_file_name_of(beside);
+  return (sp_file){beside, parts.items, parts.count};
 }
 
 static void save(sp_arena *arena, void *data) {
@@ -71,13 +70,16 @@ static void save(sp_arena *arena, void *data) {
     return;
   }
   sp_printer printer = sp_start_printer(arena, j->function);
+  sp_file weights = {0};
   if (sp_ends_with(j->path, ".dot")) {
     sp_print_dot(&printer);
   } else {
-    printer.weights_file = save_weights(arena, j->function, j->path);
+    weights = weights_file(arena, j->function, j->path);
+    if (weights.path) printer.weights_file = sp_file_name_of(weights.path);
     sp_print_function(&printer);
   }
-  sp_write_file(arena, j->path, &(sp_bytes){printer.text.bytes, printer.text.length}, 1);
+  sp_file text = {j->path, &(sp_bytes){printer.text.bytes, printer.text.length}, 1};
+  sp_write_files(arena, (sp_file[]){weights, text}, 2);
 }
 
 sp_status sp_function_save(const sp_function *function, const char *path) {

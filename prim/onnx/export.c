@@ -141,10 +141,10 @@ static SpOnnx__Entry *entry(sp_arena *arena, const char *key, const char *value)
   return SP_COPY(arena, &message, 1);
 }
 
-static void move_large_weights_out(sp_arena *arena, tensors weights, const char *path) {
+static sp_file move_large_weights_out(sp_arena *arena, tensors weights, const char *path) {
   size_t total = 0, offset = 0;
   for (int i = 0; i < weights.count; i++) total += weights.items[i]->raw_data.len;
-  if (total <= MAX_INLINE_BYTES) return;
+  if (total <= MAX_INLINE_BYTES) return (sp_file){0};
   const char *beside = sp_format(arena, "%s.data", path);
   sp_bytes *parts = SP_NEW(arena, sp_bytes, weights.count);
   for (int i = 0; i < weights.count; offset += parts[i++].size) {
@@ -160,7 +160,7 @@ static void move_large_weights_out(sp_arena *arena, tensors weights, const char 
     weight->n_external_data = SP_COUNT(place);
     weight->external_data = SP_COPY(arena, place, SP_COUNT(place));
   }
-  sp_write_file(arena, beside, parts, weights.count);
+  return (sp_file){beside, parts, weights.count};
 }
 
 static SpOnnx__Opset **opsets_of(sp_exporter *e) {
@@ -180,7 +180,7 @@ static void write_model(sp_exporter *e, sp_values named_results, const char *pat
   write_inputs(e);
   tensors weights = write_weights(e);
   write_body_and_outputs(e, named_results);
-  move_large_weights_out(e->arena, weights, path);
+  sp_file outside = move_large_weights_out(e->arena, weights, path);
   SpOnnx__Model model = SP_ONNX__MODEL__INIT;
   model.has_ir_version = true;
   model.ir_version = IR_VERSION;
@@ -192,7 +192,7 @@ static void write_model(sp_exporter *e, sp_values named_results, const char *pat
   model.graph->n_initializer = (size_t)weights.count;
   model.graph->initializer = weights.items;
   sp_bytes bytes = sp_wire_pack(e->arena, &model.base);
-  sp_write_file(e->arena, path, &bytes, 1);
+  sp_write_files(e->arena, (sp_file[]){outside, {path, &bytes, 1}}, 2);
 }
 
 void sp_write_onnx(sp_arena *scratch, const sp_function *f, const char *path) {

@@ -1,8 +1,6 @@
 // The compiler and its cache, when things go wrong.
 #include <glob.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -111,14 +109,10 @@ Test(cache, falls_back_without_a_compiler_unless_told_not_to) {
   expect_words(take_error(), "no-such-compiler SYMPRIM_CC", "missing");
 }
 
-// A limit on the size of files makes writes fail as if every disk were full.
 Test(cache, reports_that_no_disk_has_room) {
-  struct rlimit before;
-  signal(SIGXFSZ, SIG_IGN);
-  getrlimit(RLIMIT_FSIZE, &before);
-  setrlimit(RLIMIT_FSIZE, &(struct rlimit){512, before.rlim_max});
+  limit_file_size(512);
   sp_program *program = sp_compile(doubling(), NULL);
-  setrlimit(RLIMIT_FSIZE, &before);
+  limit_file_size(0);
   cr_expect_null(program);
   expect_words(take_error(), "cannot write", "full");
   expect_doubling_runs();

@@ -110,6 +110,26 @@ Test(text, keeps_weights_beside_the_file) {
   expect_words(take_error(), "ends before", "short");
 }
 
+static sp_function *returning_weight(float value) {
+  write_scratch_file("w.bin", &value, sizeof value);
+  const char *text = program_text("", "weight %w: f32[] from \"w.bin\"; return %w");
+  return keep(sp_function_load(context(), write_scratch_file("w.prim", text, strlen(text))));
+}
+
+// The limit on a file's size lets the weights through, and stops the text as a full disk would.
+Test(text, keeps_the_old_weights_if_the_new_text_cannot_be_saved) {
+  const char *path = scratch_path("f.prim");
+  cr_assert_eq(sp_function_save(returning_weight(1), path), SP_OK);
+  sp_function *newer = returning_weight(2);
+  limit_file_size(16);
+  sp_status status = sp_function_save(newer, path);
+  limit_file_size(0);
+  cr_expect_eq(status, SP_ERROR_IO);
+  expect_words(take_error(), "cannot write f.prim", "full");
+  expect_run(keep(sp_function_load(context(), path)), SP_BACKEND_REFERENCE, "", "1", "old");
+  cr_expect_neq(system(text_of("ls '%s' | grep -q part", scratch_path(""))), 0, "a draft is left");
+}
+
 Test(text, keeps_names_as_text_everywhere) {
   static const char name[] = "\"*/ \\\" }; \\x0a#error ?\?/ <b>&\"";
   sp_function *f = keep(try_parse(

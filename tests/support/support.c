@@ -2,6 +2,7 @@
 
 #include <ftw.h>
 #include <math.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -232,4 +233,12 @@ const char *repeated(const char *pattern, int count) {
     }
   }
   return sp_text_string(&text);
+}
+
+void limit_file_size(size_t bytes) {
+  struct rlimit limit;
+  signal(SIGXFSZ, SIG_IGN);
+  getrlimit(RLIMIT_FSIZE, &limit);
+  limit.rlim_cur = bytes ? bytes : limit.rlim_max;
+  setrlimit(RLIMIT_FSIZE, &limit);
 }

@@ -40,3 +40,5 @@ int count_of(const char *text, const char *part);
 const char *repeated(const char *pattern, int count);
 // Leaves the test 2 GiB and two minutes. A command with a sanitizer cannot start under this cap.
 void cap_resources(void);
+// Makes writes past that size fail, as on a full disk. 0 lifts the limit.
+void limit_file_size(size_t bytes);
