@@ -158,11 +158,9 @@ void sp_write_number(sp_text *text, sp_dtype dtype, sp_number number) {
 }
 
 uint64_t sp_random_bits(uint64_t *state) { return *state = sp_hash(state, sizeof *state, 0); }
-double sp_random_unit(uint64_t *state) { return (double)(sp_random_bits(state) >> 11) * 0x1p-53; }
-
 void sp_fill_random(const sp_tensor *tensor, uint64_t *state, double low, double high) {
   for (int64_t i = 0, count = sp_element_count(tensor); i < count; i++) {
-    double unit = sp_random_unit(state);
+    double unit = (double)(sp_random_bits(state) >> 11) * 0x1p-53;
     sp_store(tensor, i,
              sp_is_float(tensor->dtype) ? (sp_number){low + unit * (high - low)}
                                         : (sp_number){.integer = unit < 0.5});

@@ -44,7 +44,7 @@ void sp_write_number(sp_text *text, sp_dtype dtype, sp_number number);
 
 // The next of a seeded sequence of 64-bit numbers, and one in [0, 1).
 uint64_t sp_random_bits(uint64_t *state);
-double sp_random_unit(uint64_t *state);
+
 // Floats from `low` to `high`; integers and bools are 0 or 1.
 void sp_fill_random(const sp_tensor *tensor, uint64_t *state, double low, double high);
 void sp_convert_tensor(const sp_tensor *from, const sp_tensor *to);

@@ -64,10 +64,9 @@ static inline const sp_arg *sp_item(const sp_arg *arg, int i) {
 // ---- Reading a call (call.c)
 
 _Noreturn void sp_reject(const sp_call *call, const char *format, ...) SP_PRINTF(2);
-sp_arg *sp_attr(const sp_call *call, const char *name);     // Operands too.
-bool sp_has(const sp_call *call, const char *name);         // Not `none`.
-sp_value sp_input(const sp_call *call, const char *name);   // NULL for `none`.
-int sp_input_index(const sp_call *call, const char *name);  // In call->operands, and so in `dx`.
+sp_arg *sp_attr(const sp_call *call, const char *name);    // Operands too.
+bool sp_has(const sp_call *call, const char *name);        // Not `none`.
+sp_value sp_input(const sp_call *call, const char *name);  // NULL for `none`.
 int64_t sp_int_attr(const sp_call *call, const char *name);
 double sp_real_attr(const sp_call *call, const char *name);
 bool sp_flag_attr(const sp_call *call, const char *name);

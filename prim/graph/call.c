@@ -41,14 +41,6 @@ bool sp_attr_is(const sp_call *call, const char *name, const char *text) {
   return sp_same_text(sp_attr(call, name)->as.text, text);
 }
 
-int sp_input_index(const sp_call *call, const char *name) {
-  int index = 0;
-  for (const sp_arg *arg = call->args, *end = sp_attr(call, name); arg < end; arg++) {
-    if (arg->kind != SP_ARG_NONE) index += sp_item_count(arg);
-  }
-  return index;
-}
-
 sp_dims sp_sizes_attr(const sp_call *call, const char *name) {
   const sp_arg *list = sp_attr(call, name);
   sp_dims dims = {SP_NEW(&call->function->arena, sp_dim, list->count), list->count, list->count};

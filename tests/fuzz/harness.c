@@ -1,5 +1,6 @@
 #include "tests/fuzz/harness.h"
 
+#include <ftw.h>
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
@@ -53,20 +54,24 @@ bool require_done(sp_context *context, bool is_done, const char *claim, const ch
   return false;
 }
 
-static char folder[] = "/tmp/symprim-fuzz-XXXXXX", path[PATH_MAX];
+static char folder[] = "/tmp/symprim-fuzz-XXXXXX";
 
-static void remove_scratch(void) {
-  unlink(path);
-  rmdir(folder);
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *at) {
+  return remove(path);
+}
+static void remove_scratch(void) { nftw(folder, remove_entry, 2, FTW_DEPTH | FTW_PHYS); }
+
+const char *scratch_path(const char *name) {
+  static char path[PATH_MAX];
+  if (!*path)
+    require(NULL, mkdtemp(folder) && atexit(remove_scratch) == 0, "a folder can be made", folder);
+  snprintf(path, sizeof path, "%s/%s", folder, name);
+  return path;
 }
 
 const char *scratch_file(const char *name, const void *bytes, size_t size) {
-  if (*path) {
-    unlink(path);
-  } else {
-    require(NULL, mkdtemp(folder) && atexit(remove_scratch) == 0, "a folder can be made", folder);
-  }
-  snprintf(path, sizeof path, "%s/%s", folder, name);
+  const char *path = scratch_path(name);
+  unlink(path);  // Truncating it instead makes some file systems flush.
   FILE *file = fopen(path, "wb");
   bool is_written = file && fwrite(bytes, 1, size, file) == size;
   require(NULL, file && fclose(file) == 0 && is_written, "a file can be written", path);

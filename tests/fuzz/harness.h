@@ -16,6 +16,7 @@ bool require_done(sp_context *context, bool is_done, const char *claim, const ch
 
 // Writes a file that lasts until the next call, and returns its path.
 const char *scratch_file(const char *name, const void *bytes, size_t size);
+const char *scratch_path(const char *name);
 
 // Bit for bit, but for the sign and payload of NaN.
 bool same_tensor(sp_context *context, const sp_tensor *a, const sp_tensor *b);

@@ -1,5 +1,5 @@
-// A program that parses prints to a fixed point, and gives the same results however it is
-// decomposed. So does its gradient, whole or split in two.
+// A program that parses prints to a fixed point, lowers to C, and gives the same results however it
+// is decomposed. So does its gradient, whole or split in two.
 #include <string.h>
 
 #include "tests/fuzz/harness.h"
@@ -100,11 +100,19 @@ static void check_form(sp_context *context, const sp_function *f, const tensors 
   sp_text_free(context, text);
 }
 
+// Compiling the C would take a thousand times as long; the random programs do that.
+static void check_lowering(sp_context *context, const sp_function *f) {
+  sp_context_take_error(context, NULL);
+  require_done(context, sp_lower_save(f, scratch_path("lowered.c"), NULL) == SP_OK,
+               "a program that runs can be lowered", "");
+}
+
 static void check_function(sp_context *context, const sp_function *f, size_t seed) {
   tensors inputs = {0}, wanted = {0};
   bool runs = invent_inputs(context, f, seed, &inputs);
   if (runs) run(context, f, &inputs, &wanted);
   check_form(context, f, runs ? &inputs : NULL, &wanted);
+  if (wanted.count) check_lowering(context, f);
   sp_function *decomposed = sp_decompose(f, &(sp_decompose_options){.symbolic = seed % 3 == 0});
   if (decomposed) check_form(context, decomposed, runs ? &inputs : NULL, &wanted);
   sp_function_free(decomposed);
