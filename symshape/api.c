@@ -49,6 +49,17 @@ static _Noreturn void fail_at_values(sp_dim dim, const char *problem) {
   sp_fail(dim->shapes->context, SP_ERROR_CHECK, "%s", text.bytes);
 }
 
+// A fact that divides by zero does not hold. One whose symbols are not all solved still may.
+static bool is_broken(sp_dim fact) {
+  int64_t value = sp_evaluate(fact);
+  if (value != SP_UNDEFINED) return !value;
+  sp_dims symbols = sp_symbols_in(&fact->shapes->scratch, fact);
+  for (int i = 0; i < symbols.count; i++) {
+    if (!symbols.items[i]->symbol->has_value) return false;
+  }
+  return true;
+}
+
 sp_status sp_shapes_solve(sp_shapes *shapes, int count, const sp_dim *dims, const int64_t *sizes) {
   if (!shapes) return SP_ERROR_INVALID;
   SP_PUBLIC(shapes->context, shapes->context->raised.status);
@@ -64,8 +75,7 @@ sp_status sp_shapes_solve(sp_shapes *shapes, int count, const sp_dim *dims, cons
                    sp_format(&shapes->scratch, " must be %lld", (long long)sizes[wrong]));
   }
   for (int i = 0; i < shapes->facts.count; i++) {
-    if (sp_evaluate(shapes->facts.items[i]) == 0)
-      fail_at_values(shapes->facts.items[i], " must hold");
+    if (is_broken(shapes->facts.items[i])) fail_at_values(shapes->facts.items[i], " must hold");
   }
   SP_RETURN(shapes->context, SP_OK);
 }

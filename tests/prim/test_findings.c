@@ -62,6 +62,17 @@ Test(findings, a_fact_that_overflows_is_not_kept) {
   sp_shapes_free(shapes);
 }
 
+Test(findings, a_fact_that_divides_by_zero_does_not_hold) {
+  sp_shapes *shapes = sp_shapes_new(context());
+  cr_assert_eq(sp_shapes_assume(shapes, sp_dim_parse(shapes, "2 <= n % k < k")), SP_OK);
+  sp_dim symbols[] = {sp_dim_symbol(shapes, "n"), sp_dim_symbol(shapes, "k")};
+  cr_expect_eq(sp_shapes_solve(shapes, 2, symbols, (int64_t[]){2, 3}), SP_OK);
+  cr_expect_eq(sp_shapes_solve(shapes, 1, symbols, (int64_t[]){2}), SP_OK, "k is still open");
+  cr_expect_eq(sp_shapes_solve(shapes, 2, symbols, (int64_t[]){2, 0}), SP_ERROR_CHECK);
+  expect_words(take_error(), "must hold undefined", "k = 0");
+  sp_shapes_free(shapes);
+}
+
 static void expect_fixed_point(const sp_function *f) {
   cr_expect_str_eq(dump(keep(try_parse(dump(f)))), dump(f));
 }
