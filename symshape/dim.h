@@ -148,6 +148,13 @@ void sp_forget_facts(sp_shapes *shapes, int keep);
 // evaluate.c
 #define SP_UNDEFINED INT64_MIN  // The value of a division by zero, a bad broadcast or an overflow.
 int64_t sp_evaluate(sp_dim dim);  // At the symbols' `value`s.
+// Values for all symbols, apart from the solved ones. Each is moved into its symbol's range.
+typedef struct {
+  int64_t usual_value;
+  sp_dim special;
+  int64_t special_value;
+} sp_point;
+bool sp_holds_at(sp_dim condition, sp_point point);
 // The sides and symbols whose values explain why a condition failed, and those values as text.
 sp_dims sp_parts_to_show(sp_arena *arena, sp_dim dim);
 void sp_write_values(sp_text *text, sp_dim dim);

@@ -24,24 +24,35 @@ static int64_t apply(sp_dim_kind kind, int64_t a, int64_t b) {
   }
 }
 
-int64_t sp_evaluate(sp_dim dim) {
-  if (dim->symbol) return dim->symbol->has_value ? dim->symbol->value : SP_UNDEFINED;
+static int64_t value_of_symbol(sp_dim dim, const sp_point *point) {
+  const sp_symbol *symbol = dim->symbol;
+  if (!point) return symbol->has_value ? symbol->value : SP_UNDEFINED;
+  int64_t value = dim == point->special ? point->special_value : point->usual_value;
+  return sp_greatest(symbol->range.low, sp_least(value, symbol->range.high));
+}
+
+static int64_t evaluate(sp_dim dim, const sp_point *point) {
+  if (dim->symbol) return value_of_symbol(dim, point);
   if (dim->kind == SP_DIM_ADD || sp_is_constant(dim)) {
     int64_t sum = dim->constant;
     for (int i = 0; i < dim->count; i++) {
-      int64_t term = apply(SP_DIM_MUL, dim->terms[i].coefficient, sp_evaluate(sp_operand(dim, i)));
+      int64_t term =
+          apply(SP_DIM_MUL, dim->terms[i].coefficient, evaluate(sp_operand(dim, i), point));
       sum = apply(SP_DIM_ADD, sum, term);
     }
     return sum;
   }
-  int64_t value = sp_evaluate(sp_operand(dim, 0));
+  int64_t value = evaluate(sp_operand(dim, 0), point);
   if (dim->kind == SP_DIM_SELECT) {
-    return value == SP_UNDEFINED ? value : sp_evaluate(sp_operand(dim, value ? 1 : 2));
+    return value == SP_UNDEFINED ? value : evaluate(sp_operand(dim, value ? 1 : 2), point);
   }
   for (int i = 1; i < dim->count; i++)
-    value = apply(dim->kind, value, sp_evaluate(sp_operand(dim, i)));
+    value = apply(dim->kind, value, evaluate(sp_operand(dim, i), point));
   return value;
 }
+
+int64_t sp_evaluate(sp_dim dim) { return evaluate(dim, NULL); }
+bool sp_holds_at(sp_dim condition, sp_point point) { return evaluate(condition, &point) == 1; }
 
 static void add_once(sp_arena *arena, sp_dims *parts, sp_dim dim) {
   for (int i = 0; i < parts->count; i++) {

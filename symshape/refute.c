@@ -7,6 +7,7 @@
 #include "symshape/linear.h"
 
 enum { BUDGET = 1500000, MAX_FACTS = 40, MAX_CONDITIONS = 256, MAX_SPLITS = 64 };
+enum { SMALL_PROBLEM = 4, MOST_SPECIAL_SYMBOLS = 4 };
 
 typedef struct {
   sp_shapes *shapes;
@@ -228,6 +229,29 @@ static bool search(problem *p, int next_split, int next_remainder) {
   return false;
 }
 
+static bool is_solution(const problem *p, sp_point point) {
+  for (int i = 0; i < p->condition_count; i++) {
+    if (!sp_holds_at(p->conditions[i], point)) return false;
+  }
+  return true;
+}
+
+// Most large problems have a solution, which the search would spend its whole budget to find.
+static bool has_plain_solution(const problem *p) {
+  static const int64_t usual_values[] = {1, 0, 2}, special_values[] = {-1, 0, 1, 2, 3};
+  for (int i = 0; i < SP_COUNT(usual_values); i++) {
+    if (is_solution(p, (sp_point){usual_values[i]})) return true;
+    for (int v = 1, tried = 0; v < p->known.width && tried < MOST_SPECIAL_SYMBOLS; v++) {
+      tried += p->variables[v]->symbol != NULL;
+      for (int j = 0; p->variables[v]->symbol && j < SP_COUNT(special_values); j++) {
+        if (is_solution(p, (sp_point){usual_values[i], p->variables[v], special_values[j]}))
+          return true;
+      }
+    }
+  }
+  return false;
+}
+
 // Stating a problem builds only sums and products, which ask nothing, so one is open at a time.
 static problem *start_problem(sp_shapes *shapes) {
   if (!shapes->problem) shapes->problem = sp_allocate(shapes->context, sizeof(problem));
@@ -245,6 +269,7 @@ bool sp_refute(sp_dim condition) {
   problem *p = start_problem(condition->shapes);
   add_condition(p, condition);
   gather(p);
+  if (p->known.width > SMALL_PROBLEM && has_plain_solution(p)) return false;
   if (p->has_products) {
     multiply_equalities(p);
     tabulate_products(p);

@@ -84,6 +84,14 @@ static sp_dims listed_sections(const sp_call *call, sp_dim size) {
   return sections;
 }
 
+// This follows from the sections' checks, but with sections from data the proof has too many cases.
+// Once it is stated, the slices need no clamps.
+static void state_within(sp_function *f, sp_dim start, sp_dim end, sp_dim size) {
+  sp_check(f, sp_dim_le(start, end), NULL);
+  sp_check(f, sp_dim_ge(end, 0), NULL);
+  sp_check(f, sp_dim_le(end, size), NULL);
+}
+
 static sp_values split(const sp_call *call) {
   sp_value x = sp_input(call, "x");
   int axis = sp_axis_of(call);
@@ -94,9 +102,9 @@ static sp_values split(const sp_call *call) {
   sp_values parts = {0};
   sp_dim start = sp_size_of(call->function, 0);
   for (int i = 0; i < sections.count; i++) {
-    sp_dim end = sp_dim_add(start, sections.items[i]);
-    SP_PUSH(&call->function->arena, &parts,
-            sp_slice(x, axis, start, i + 1 < sections.count ? end : NULL));
+    sp_dim end = i + 1 < sections.count ? sp_dim_add(start, sections.items[i]) : NULL;
+    if (end) state_within(call->function, start, end, sp_size(x, axis));
+    SP_PUSH(&call->function->arena, &parts, sp_slice(x, axis, start, end));
     start = end;
   }
   return parts;

@@ -101,6 +101,19 @@ Test(findings, many_unknown_sizes_broadcast_together) {
              "sum");
 }
 
+Test(findings, many_sections_from_data_need_no_clamps) {
+  sp_function *f = parse("%x: f32[n], %s: i64[24]",
+                         text_of("%%a, %s%%b, %%c = split(%%x, sections=%%s); return %%a, %%b, %%c",
+                                 repeated("_, ", 21)));
+  cr_expect_null(
+      strstr(dump(keep(sp_decompose(f, &(sp_decompose_options){.symbolic = true}))), "min("));
+  const char *zeros = repeated("0, ", 20);
+  expect_run(f, SP_BACKEND_REFERENCE, text_of("[1, 2, 3, 4, 5, 6]; [1, 1, %s-1, 2]", zeros),
+             "[1]; [3, 4]; [5, 6]", "inferred");
+  expect_run(f, SP_BACKEND_REFERENCE, text_of("[1, 2]; [1, 1, %s-1, 2]", zeros), "error: add up",
+             "too many");
+}
+
 Test(findings, a_line_that_matches_a_source_comment_stays_as_written) {
   sp_function *f =
       parse("%x: f32[n]", "# exp, line 5; %y = sin(%x); # as written; %z = exp(%y); return %z");
