@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "prim/eval/tensor.h"
+#include "symshape/dim.h"
 #include "tests/support/support.h"
 
 // $x and $y are earlier values, $t and $u new ones, $a and $b axes, $s a shape $k a small number
@@ -157,6 +158,14 @@ static const char *draw_statements(program *p) {
   return text_of("%.*s %%v%d = %s;", (int)(last - calls), calls, p->values, last);
 }
 
+static bool needs_lucky_data(const sp_shapes *own) {
+  for (int i = 0; i < own->facts.count; i++) {
+    sp_dim fact = own->facts.items[i];
+    if (fact->from_data && (fact->kind == SP_DIM_EQUAL || fact->kind == SP_DIM_OR)) return true;
+  }
+  return false;
+}
+
 // A call is left out if it grows large, or fails a check at ordinary sizes: little would be tested.
 static bool is_welcome(const program *p, const char *body) {
   sp_function *f =
@@ -164,8 +173,8 @@ static bool is_welcome(const program *p, const char *body) {
   sp_shapes *own = sp_function_shapes(f);
   sp_value result = sp_function_result(f, 0);
   sp_dim symbols[] = {sp_dim_symbol(own, "n"), sp_dim_symbol(own, "d"), sp_dim_symbol(own, "m")};
-  bool welcome =
-      f && sp_value_rank(result) <= 4 && sp_shapes_solve(own, 3, symbols, p->scale->sizes) == SP_OK;
+  bool welcome = f && sp_value_rank(result) <= 4 && !needs_lucky_data(own) &&
+                 sp_shapes_solve(own, 3, symbols, p->scale->sizes) == SP_OK;
   int64_t count = 1, size;
   for (int axis = 0; welcome && axis < sp_value_rank(result); axis++)
     count *= sp_dim_evaluate(sp_value_dim(result, axis), &size) == SP_OK ? size : 50;
@@ -221,7 +230,9 @@ ParameterizedTest(const int *first, random_programs, match_the_reference) {
     const char *label = text_of("program %d", seed);
     if (getenv("SHOW_PROGRAMS")) fprintf(stderr, "# %s\n%s", label, dump(f));
     bool only_dynamic = seed % 20 != 0;
-    compared += expect_no_trial_fails(f, (uint64_t)seed, only_dynamic, label);
+    int trials = expect_no_trial_fails(f, (uint64_t)seed, only_dynamic, label);
+    if (!trials) cr_log_warn("%s refused every size and input that was tried", label);
+    compared += trials;
   }
   cr_expect_geq(compared, PER_PROCESS, "programs from %d were nearly all refused", *first);
 }
