@@ -166,7 +166,7 @@ static bool needs_lucky_data(const sp_shapes *own) {
   return false;
 }
 
-// A call is left out if it grows large, or fails a check at ordinary sizes: little would be tested.
+// A call is left out if at ordinary sizes it is large or empty, or fails a check.
 static bool is_welcome(const program *p, const char *body) {
   sp_function *f =
       try_parse(program_text(p->parameters, text_of("%s return %%v%d", body, p->values)));
@@ -180,7 +180,7 @@ static bool is_welcome(const program *p, const char *body) {
     count *= sp_dim_evaluate(sp_value_dim(result, axis), &size) == SP_OK ? size : 50;
   sp_function_free(f);
   sp_context_take_error(context(), NULL);
-  return welcome && count <= p->scale->most_elements;
+  return welcome && count > 0 && count <= p->scale->most_elements;
 }
 
 static sp_function *generate(int seed) {
@@ -190,8 +190,8 @@ static sp_function *generate(int seed) {
                                 : &small,
                .values = PARAMETERS};
   p.dtype = below(&p, 8) ? "f32" : "f64";
-  p.parameters = "%mask: bool[d], %indices: i64[2], %seed: i64[]";
-  p.body = p.scale->assumption;
+  p.parameters = "%mask: bool[d], %bits: i64[2], %seed: i64[]";
+  p.body = text_of("%s %%indices = sub(%%bits, 1);", p.scale->assumption);  // Valid on any axis.
   for (int i = 0; i < p.values; i++)
     p.parameters =
         text_of("%s, %%v%d: %s%s", p.parameters, i, p.dtype, i ? ONE_OF(&p, shapes) : "[n, d]");
