@@ -1,4 +1,5 @@
 // The sweep behind `symprim test`: one function, in three forms and at many sizes.
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -177,6 +178,18 @@ static tensors widened(sweep *s, tensors narrow) {
   return wide;
 }
 
+// Each f32 and f64 element moves by about its last place. One factor for all keeps their ties.
+static tensors nudged(sweep *s, tensors inputs) {
+  static const double last_place[SP_DTYPE_COUNT] = {[SP_F32] = FLT_EPSILON, [SP_F64] = DBL_EPSILON};
+  tensors wide = widened(s, inputs);
+  for (int i = 0; i < inputs.count; i++) {
+    double step = last_place[inputs.items[i].dtype];
+    for (int64_t j = 0, count = sp_element_count(&wide.items[i]); j < count && step > 0; j++)
+      ((double *)wide.items[i].data)[j] *= 1 + step;
+  }
+  return wide;
+}
+
 // ---- Comparisons. Each returns what is wrong, or NULL.
 
 static bool same_shape(const sp_tensor *a, const sp_tensor *b) {
@@ -286,6 +299,9 @@ static void judge(sweep *s, tensors inputs, sp_trial *trial) {
   tensors exact = run(s, s->exact, widened(s, inputs));
   int slopes = 0;
   const char *wrong = compare(s, found, wanted, exact);
+  // The reference may round luckily, and so hide how much a last bit matters, as in sin of a large
+  // sum.
+  if (wrong && !compare(s, found, wanted, run(s, s->exact, nudged(s, inputs)))) wrong = NULL;
   if (!wrong && exact.items && !s->pinned && !s->only_dynamic && !stops_gradients(s->f))
     wrong = compare_slopes(s, inputs, exact, &slopes);
   trial->outcome = wrong ? SP_OUTCOME_FAILED : SP_OUTCOME_PASSED;

@@ -33,13 +33,6 @@ static const char *only_entry(void) {
   return path;
 }
 
-static void use_compiler(const char *name, const char *commands) {
-  const char *script = text_of("#!/bin/sh\n%s\n", commands),
-             *path = write_scratch_file(name, script, strlen(script));
-  chmod(path, 0700);
-  setenv("SYMPRIM_CC", path, 1);
-}
-
 static void use_counting_compiler(const char *name) {
   use_compiler(name, text_of("echo ran >> '%s'; exec cc \"$@\"", scratch_path("runs")));
 }

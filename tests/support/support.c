@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -241,4 +242,11 @@ void limit_file_size(size_t bytes) {
   getrlimit(RLIMIT_FSIZE, &limit);
   limit.rlim_cur = bytes ? bytes : limit.rlim_max;
   setrlimit(RLIMIT_FSIZE, &limit);
+}
+
+void use_compiler(const char *name, const char *commands) {
+  const char *script = text_of("#!/bin/sh\n%s\n", commands),
+             *path = write_scratch_file(name, script, strlen(script));
+  chmod(path, 0700);
+  setenv("SYMPRIM_CC", path, 1);
 }

@@ -42,3 +42,5 @@ const char *repeated(const char *pattern, int count);
 void cap_resources(void);
 // Makes writes past that size fail, as on a full disk. 0 lifts the limit.
 void limit_file_size(size_t bytes);
+// Makes a shell script of that name the C compiler.
+void use_compiler(const char *name, const char *commands);
