@@ -231,7 +231,7 @@ ParameterizedTest(const int *first, random_programs, match_the_reference) {
     if (getenv("SHOW_PROGRAMS")) fprintf(stderr, "# %s\n%s", label, dump(f));
     bool only_dynamic = seed % 20 != 0;
     int trials = expect_no_trial_fails(f, (uint64_t)seed, only_dynamic, label);
-    if (!trials) cr_log_warn("%s refused every size and input that was tried", label);
+    if (!trials) fprintf(stderr, "%s refused every size and input that was tried\n", label);
     compared += trials;
   }
   cr_expect_geq(compared, PER_PROCESS, "programs from %d were nearly all refused", *first);
