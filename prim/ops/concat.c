@@ -102,9 +102,10 @@ static sp_values split(const sp_call *call) {
   sp_values parts = {0};
   sp_dim start = sp_size_of(call->function, 0);
   for (int i = 0; i < sections.count; i++) {
-    sp_dim end = i + 1 < sections.count ? sp_dim_add(start, sections.items[i]) : NULL;
-    if (end) state_within(call->function, start, end, sp_size(x, axis));
-    SP_PUSH(&call->function->arena, &parts, sp_slice(x, axis, start, end));
+    sp_dim end = sp_dim_add(start, sections.items[i]);
+    bool is_last = i + 1 == sections.count;
+    if (!is_last) state_within(call->function, start, end, sp_size(x, axis));
+    SP_PUSH(&call->function->arena, &parts, sp_slice(x, axis, start, is_last ? NULL : end));
     start = end;
   }
   return parts;
