@@ -20,7 +20,6 @@ typedef struct {
   sp_text head, body;
   sp_table pointers;
   int indent;
-
 } sp_emitter;
 
 // statement.c

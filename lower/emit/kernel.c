@@ -175,11 +175,12 @@ static bool could_stream(const sp_emitter *e, const sp_sink *sink) {
 }
 
 static bool may_stream(const sp_emitter *e, const sp_sink *sink) {
+  if (!could_stream(e, sink)) return false;
   int streams = 0;
   for (int i = 0; i < e->nest->sinks.count; i++)
     streams +=
         e->nest->sinks.items[i]->pass == sink->pass && could_stream(e, e->nest->sinks.items[i]);
-  return streams <= MOST_STREAMS && could_stream(e, sink);
+  return streams <= MOST_STREAMS;
 }
 
 static void emit_sink(sp_emitter *e, const sp_sink *sink, int depth, const char *lanes) {

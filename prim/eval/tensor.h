@@ -42,7 +42,7 @@ size_t sp_tensor_bytes(sp_context *context, const sp_tensor *tensor);
 void sp_write_shape(sp_text *text, sp_dtype dtype, int rank, const int64_t *shape);
 void sp_write_number(sp_text *text, sp_dtype dtype, sp_number number);
 
-// The next of a seeded sequence of 64-bit numbers, and one in [0, 1).
+// The next of a seeded sequence of 64-bit numbers.
 uint64_t sp_random_bits(uint64_t *state);
 
 // Floats from `low` to `high`; integers and bools are 0 or 1.

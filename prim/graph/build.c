@@ -124,14 +124,16 @@ sp_value sp_concat(const sp_value *xs, int count, int axis) {
                SP_ATTR("axis", axis));
 }
 
-static sp_value reduce(const char *op, sp_value x, sp_axes axes, bool keepdim) {
+sp_value sp_reduce(const char *op, sp_value x, sp_axes axes, bool keepdim) {
   return SP_OP(x->function, op, SP_ARG(x), SP_ATTR("axis", sp_axes_arg(x->function, axes)),
                SP_ATTR("keepdim", keepdim));
 }
 
-sp_value sp_sum(sp_value x, sp_axes axes, bool keepdim) { return reduce("sum", x, axes, keepdim); }
+sp_value sp_sum(sp_value x, sp_axes axes, bool keepdim) {
+  return sp_reduce("sum", x, axes, keepdim);
+}
 sp_value sp_reduce_max(sp_value x, sp_axes axes, bool keepdim) {
-  return reduce("reduce_max", x, axes, keepdim);
+  return sp_reduce("reduce_max", x, axes, keepdim);
 }
 
 sp_value sp_reduce_to(sp_value x, sp_shape shape) {

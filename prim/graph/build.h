@@ -108,6 +108,7 @@ sp_shape sp_remove_dim(sp_shape shape, int axis);
 sp_shape sp_reduced_shape(sp_value x, sp_axes axes, bool keepdim);
 sp_shape sp_broadcast_shapes(sp_function *f, sp_shape a, sp_shape b);  // With its checks.
 bool sp_has_shape(sp_value x, sp_shape shape);                         // Proved.
+void sp_require_size(sp_function *f, sp_dim size);                     // At least 0.
 void sp_require_shape(sp_value x, sp_shape shape, const char *note);
 // For sizes of which one may be -1: checks that, and gives how many are, as a dim.
 sp_dim sp_count_inferred(sp_function *f, const sp_dim *sizes, int count);
@@ -168,6 +169,7 @@ sp_value sp_flip(sp_value x, sp_axes axes);
 sp_value sp_unslice(sp_value x, int axis, sp_dim start, sp_dim size, sp_arg fill);
 sp_value sp_concat(const sp_value *xs, int count, int axis);
 
+sp_value sp_reduce(const char *op, sp_value x, sp_axes axes, bool keepdim);
 sp_value sp_sum(sp_value x, sp_axes axes, bool keepdim);
 sp_value sp_reduce_max(sp_value x, sp_axes axes, bool keepdim);
 sp_value sp_reduce_to(sp_value x, sp_shape shape);  // Undoes a broadcast, by summing.

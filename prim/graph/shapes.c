@@ -97,6 +97,10 @@ bool sp_has_shape(sp_value x, sp_shape shape) {
   return x->rank == shape.rank;
 }
 
+void sp_require_size(sp_function *f, sp_dim size) {
+  sp_check(f, sp_dim_ge(size, 0), "a size must not be negative");
+}
+
 void sp_require_shape(sp_value x, sp_shape shape, const char *note) {
   sp_function *f = x->function;
   if (x->rank != shape.rank) {

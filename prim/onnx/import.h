@@ -66,6 +66,8 @@ sp_dtype sp_onnx_dtype(const sp_onnx_node *node, const char *name, sp_dtype fall
 int sp_onnx_axis(const sp_onnx_node *node, int64_t axis, int rank);
 int sp_onnx_axis_attr(const sp_onnx_node *node, int64_t fallback, int rank);  // Reads "axis".
 sp_axes sp_onnx_axis_set(const sp_onnx_node *node, sp_onnx_ints axes, int rank);
+// The axes in their listed order and counted from the front, or all of them for an empty list.
+sp_onnx_ints sp_onnx_axes_or_all(const sp_onnx_node *node, sp_onnx_ints axes, int rank);
 
 // Inputs that hold settings. One that is left out gives an empty list.
 // Sizes are dims: expressions where they are known, and otherwise symbols bound at run time.

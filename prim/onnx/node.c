@@ -147,6 +147,14 @@ sp_axes sp_onnx_axis_set(const sp_onnx_node *node, sp_onnx_ints axes, int rank) 
   return set;
 }
 
+sp_onnx_ints sp_onnx_axes_or_all(const sp_onnx_node *node, sp_onnx_ints axes, int rank) {
+  sp_onnx_axis_set(node, axes, rank);
+  sp_onnx_ints result = {0};
+  for (int i = 0; i < (axes.count ? axes.count : rank); i++)
+    SP_PUSH(&node->f->arena, &result, axes.count ? sp_onnx_axis(node, axes.items[i], rank) : i);
+  return result;
+}
+
 static int count_settings(const sp_onnx_node *node, int index) {
   sp_type type = sp_type_of(sp_onnx_ranked_input(node, index, 0, 1));
   sp_tensor tensor;

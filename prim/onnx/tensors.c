@@ -13,8 +13,8 @@ typedef struct {
   const SpOnnx__Tensor *proto;
   sp_tensor tensor;
   size_t size;
-  const char *path,
-      *file;  // Of its raw bytes, if it has them; `file` is within the model's folder.
+  const char *path;  // Of its raw bytes, if it has them.
+  const char *file;  // The same, within the model's folder.
   int64_t offset;
 } stored_tensor;
 

@@ -95,11 +95,3 @@ sp_value sp_even_out_padding(sp_value x, sp_window *window, sp_arg fill) {
   sp_clear_padding(window);
   return x;
 }
-
-sp_onnx_ints sp_onnx_axes_or_all(const sp_onnx_node *node, sp_onnx_ints axes, int rank) {
-  sp_onnx_axis_set(node, axes, rank);
-  sp_onnx_ints result = {0};
-  for (int i = 0; i < (axes.count ? axes.count : rank); i++)
-    SP_PUSH(&node->f->arena, &result, axes.count ? sp_onnx_axis(node, axes.items[i], rank) : i);
-  return result;
-}

@@ -7,8 +7,6 @@
 typedef enum { SP_PAD_AS_LISTED, SP_PAD_NONE, SP_PAD_SAME_UPPER, SP_PAD_SAME_LOWER } sp_auto_pad;
 
 sp_value sp_onnx_image(const sp_onnx_node *node);  // Input 0, with 1 to 3 spatial axes.
-// The axes in their listed order and counted from the front, or all of them for an empty list.
-sp_onnx_ints sp_onnx_axes_or_all(const sp_onnx_node *node, sp_onnx_ints axes, int rank);
 // An attribute of `count` sizes. A missing one gives `least` for each.
 void sp_onnx_spatial_attr(const sp_onnx_node *node, const char *name, int count, int least,
                           sp_dim *sizes);

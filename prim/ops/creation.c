@@ -11,7 +11,7 @@ static sp_value full_like(const sp_call *call) {
 }
 
 static sp_value positions(const sp_call *call, const char *size, int axis, int rank) {
-  sp_check(call->function, sp_dim_ge(sp_size_attr(call, size), 0), "a size must not be negative");
+  sp_require_size(call->function, sp_size_attr(call, size));
   return sp_iota(call->function, sp_size_attr(call, size), axis, rank);
 }
 

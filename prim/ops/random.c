@@ -43,8 +43,7 @@ static sp_value uniform(const sp_call *call) {
   if (!fits(low, dtype) || !fits(high, dtype) || !fits(high - low, compute) || low > high)
     sp_reject(call, "'low' and 'high' must be in order, and span a finite range of the type");
   sp_shape shape = sp_shape_attr(call, "shape");
-  for (int axis = 0; axis < shape.rank; axis++)
-    sp_check(call->function, sp_dim_ge(shape.dims[axis], 0), "a size must not be negative");
+  for (int axis = 0; axis < shape.rank; axis++) sp_require_size(call->function, shape.dims[axis]);
   int digits = dtype == SP_F64 ? F64_DIGITS : F32_DIGITS;
   sp_value unit = sp_mul(sp_cast(random_bits(call, shape, digits), compute), ldexp(1, -digits));
   sp_value y = sp_cast(sp_add(sp_mul(unit, high - low), low), dtype);

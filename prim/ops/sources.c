@@ -94,7 +94,7 @@ static void shape_evaluate(const sp_call *call, const sp_tensor *in, const sp_te
 static sp_value full(const sp_call *call) {
   sp_shape shape = sp_shape_attr(call, "shape");
   for (int axis = 0; axis < shape.rank; axis++) {
-    sp_check(call->function, sp_dim_ge(shape.dims[axis], 0), "a size must not be negative");
+    sp_require_size(call->function, shape.dims[axis]);
   }
   return sp_full(call->function, sp_attr(call, "dtype")->as.dtype, shape, *sp_attr(call, "value"));
 }

@@ -1,7 +1,7 @@
 option(SYMPRIM_FUZZ "Link the fuzz targets with libFuzzer, and not with a main that replays files" OFF)
 
 foreach(name dim npy onnx text)
-  add_executable(fuzz_${name} ${name}.c harness.c)
+  add_executable(fuzz_${name} ${name}.c harness.c ../support/scratch.c)
   symprim_set_flags(fuzz_${name})
   target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(fuzz_${name} PRIVATE symprim::lower)

@@ -1,12 +1,13 @@
 #include "tests/fuzz/harness.h"
 
-#include <ftw.h>
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "tests/support/scratch.h"
 
 // The cap on one block keeps tensors small, and with them the reference evaluator's time.
 enum { LARGEST_BLOCK = (1 << 20) + 64, MOST_BYTES_IN_ALL = 48 << 20 };
@@ -54,18 +55,9 @@ bool require_done(sp_context *context, bool is_done, const char *claim, const ch
   return false;
 }
 
-static char folder[] = "/tmp/symprim-fuzz-XXXXXX";
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *at) {
-  return remove(path);
-}
-static void remove_scratch(void) { nftw(folder, remove_entry, 2, FTW_DEPTH | FTW_PHYS); }
-
 const char *scratch_path(const char *name) {
   static char path[PATH_MAX];
-  if (!*path)
-    require(NULL, mkdtemp(folder) && atexit(remove_scratch) == 0, "a folder can be made", folder);
-  snprintf(path, sizeof path, "%s/%s", folder, name);
+  snprintf(path, sizeof path, "%s/%s", scratch_folder(), name);
   return path;
 }
 

@@ -1,6 +1,5 @@
 #include "tests/support/support.h"
 
-#include <ftw.h>
 #include <math.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -12,22 +11,16 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "lower/program.h"
+#include "tests/support/scratch.h"
 
 static sp_context *the_context;
-static char folder[] = "/tmp/symprim-test-XXXXXX";
-static bool has_folder;
 static SP_ARRAY(sp_function *) functions;
 static SP_ARRAY(sp_program *) programs;
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *at) {
-  return remove(path);
-}
 
 static void clean_up(void) {
   for (int i = 0; i < programs.count; i++) sp_program_free(programs.items[i]);
   for (int i = 0; i < functions.count; i++) sp_function_free(functions.items[i]);
   sp_context_free(the_context);
-  if (has_folder) nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 sp_context *context(void) {
@@ -50,11 +43,7 @@ const char *text_of(const char *format, ...) {
   return copy;
 }
 
-const char *scratch_path(const char *name) {
-  if (!has_folder) cr_assert_not_null(mkdtemp(folder));
-  has_folder = true;
-  return text_of("%s/%s", folder, name);
-}
+const char *scratch_path(const char *name) { return text_of("%s/%s", scratch_folder(), name); }
 
 const char *write_scratch_file(const char *name, const void *bytes, size_t size) {
   const char *path = scratch_path(name);

@@ -78,7 +78,7 @@ static sp_value center_crop_pad(const sp_onnx_node *node) {
   widths w = no_widths(f);
   for (int i = 0; i < axes.count; i++) {
     int axis = (int)axes.items[i];
-    sp_check(f, sp_dim_ge(sizes.items[i], 0), "a size must not be negative");
+    sp_require_size(f, sizes.items[i]);
     sp_dim growth = sp_dim_sub(sizes.items[i], sp_size(x, axis));
     w.before[axis] = sp_dim_select(sp_dim_lt(growth, 0), sp_dim_div(sp_dim_add(growth, 1), 2),
                                    sp_dim_div(growth, 2));
@@ -148,7 +148,7 @@ static sp_value identity_grid(const sp_onnx_node *node, sp_shape pixels, sp_dtyp
   sp_value components[SP_MAX_SPATIAL_RANK + 1] = {0};
   for (int axis = 0; axis < pixels.rank; axis++) {
     sp_dim size = pixels.dims[axis], last = sp_dim_sub(size, 1);
-    sp_check(f, sp_dim_ge(size, 0), "a size must not be negative");
+    sp_require_size(f, size);
     sp_value doubled = sp_sub(sp_mul(sp_iota(f, size, axis, pixels.rank), 2), last);
     sp_dim extent = sp_onnx_flag(node, "align_corners", false) ? sp_dim_max(last, 1) : size;
     components[pixels.rank - 1 - axis] = sp_expand(sp_div(sp_cast(doubled, dtype), extent), pixels);

@@ -84,8 +84,7 @@ static sp_value transpose(const sp_onnx_node *node) {
 static sp_value expand(const sp_onnx_node *node) {
   sp_value x = sp_onnx_input(node, 0);
   sp_shape shape = shape_input(node, 1);
-  for (int i = 0; i < shape.rank; i++)
-    sp_check(node->f, sp_dim_ge(shape.dims[i], 0), "a size must not be negative");
+  for (int i = 0; i < shape.rank; i++) sp_require_size(node->f, shape.dims[i]);
   return sp_expand(x, sp_broadcast_shapes(node->f, sp_shape_of(x), shape));
 }
 

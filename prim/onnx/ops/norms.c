@@ -18,11 +18,6 @@ static sp_arg epsilon(const sp_onnx_node *node) {
   return SP_ATTR("epsilon", sp_onnx_real(node, "epsilon", DEFAULT_EPSILON));
 }
 
-static sp_value statistic(const char *op, sp_value x, sp_axes axes, bool keepdim) {
-  return SP_OP(x->function, op, SP_ARG(x), SP_ATTR("axis", sp_axes_arg(x->function, axes)),
-               SP_ATTR("keepdim", keepdim));
-}
-
 // An input that must have this shape, as a vector.
 static sp_value parameter(const sp_onnx_node *node, int index, sp_shape shape, sp_dtype dtype) {
   sp_value given = sp_onnx_input(node, index);
@@ -61,8 +56,8 @@ static void batch_normalization(const sp_onnx_node *node) {
   sp_onnx_set_output(node, 0, in_type_of(node, 0, sp_reshape(y, sp_shape_of(given))));
   if (!trains) return;
   sp_axes others = SP_AXES(0, x->rank) & ~SP_AXIS(1);
-  update_running(node, 1, in[3], statistic("mean", x, others, false));
-  update_running(node, 2, in[4], statistic("var", x, others, false));
+  update_running(node, 1, in[3], sp_reduce("mean", x, others, false));
+  update_running(node, 2, in[4], sp_reduce("var", x, others, false));
 }
 
 static sp_value instance_normalization(const sp_onnx_node *node) {
@@ -121,9 +116,9 @@ static void layer_normalization(const sp_onnx_node *node) {
   sp_onnx_set_output(node, 0, in_type_of(node, 0, sp_reshape(y, sp_shape_of(x))));
   sp_dtype stash = sp_onnx_dtype(node, "stash_type", SP_F32);
   if (sp_onnx_wants(node, 1))
-    sp_onnx_set_output(node, 1, sp_cast(statistic("mean", x, SP_AXES(axis, x->rank), true), stash));
+    sp_onnx_set_output(node, 1, sp_cast(sp_reduce("mean", x, SP_AXES(axis, x->rank), true), stash));
   if (!sp_onnx_wants(node, 2)) return;
-  sp_value variance = statistic("var", x, SP_AXES(axis, x->rank), true);
+  sp_value variance = sp_reduce("var", x, SP_AXES(axis, x->rank), true);
   sp_onnx_set_output(node, 2, sp_cast(sp_unary("rsqrt", sp_add(variance, epsilon(node))), stash));
 }
 
@@ -163,9 +158,9 @@ static sp_value mean_variance_normalization(const sp_onnx_node *node) {
   sp_onnx_ints listed = sp_onnx_has(node, "axes") ? sp_onnx_int_list(node, "axes")
                                                   : (sp_onnx_ints){(int64_t[]){0, 2, 3}, 3, 3};
   sp_axes axes = listed.count ? sp_onnx_axis_set(node, listed, x->rank) : SP_AXES(0, x->rank);
-  sp_value centered = sp_sub(x, statistic("mean", x, axes, true));
+  sp_value centered = sp_sub(x, sp_reduce("mean", x, axes, true));
   return in_type_of(node, 0,
-                    sp_div(centered, sp_add(statistic("std", x, axes, true), DEVIATION_EPSILON)));
+                    sp_div(centered, sp_add(sp_reduce("std", x, axes, true), DEVIATION_EPSILON)));
 }
 
 static const sp_onnx_op ops[] = {

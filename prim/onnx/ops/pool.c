@@ -101,9 +101,7 @@ static sp_value lp_pool(const sp_onnx_node *node) {
 
 static sp_value global_pool(const sp_onnx_node *node) {
   sp_value x = sp_onnx_ranked_input(node, 0, 3, SP_MAX_RANK);
-  return SP_OP(node->f, node->op->target, SP_ARG(x),
-               SP_ATTR("axis", sp_axes_arg(node->f, SP_AXES(2, x->rank))),
-               SP_ATTR("keepdim", sp_bool_arg(true)));
+  return sp_reduce(node->op->target, x, SP_AXES(2, x->rank), true);
 }
 
 static sp_value global_lp_pool(const sp_onnx_node *node) {
@@ -133,8 +131,7 @@ static sp_value max_unpool(const sp_onnx_node *node) {
   sp_function *f = node->f;
   sp_value x = sp_onnx_image(node), indices = sp_onnx_input(node, 1);
   sp_shape shape = unpooled_shape(node, x);
-  for (int axis = 0; axis < shape.rank; axis++)
-    sp_check(f, sp_dim_ge(shape.dims[axis], 0), "a size must not be negative");
+  for (int axis = 0; axis < shape.rank; axis++) sp_require_size(f, shape.dims[axis]);
   sp_dim count = sp_dim_product(&f->shapes, shape.dims, shape.rank);
   sp_value zeros = sp_full(f, x->dtype, SP_SHAPE(f, count), SP_ARG(0));
   return sp_reshape(SP_OP(f, "scatter", SP_ARG(zeros), SP_ARG(indices), SP_ARG(x)), shape);

@@ -20,8 +20,7 @@ static reduction read_reduction(const sp_onnx_node *node) {
 }
 
 static sp_value reduce(const char *op, reduction r, sp_value x) {
-  return SP_OP(x->function, op, SP_ARG(x), SP_ATTR("axis", sp_axes_arg(x->function, r.axes)),
-               SP_ATTR("keepdim", r.keepdim));
+  return sp_reduce(op, x, r.axes, r.keepdim);
 }
 
 // All of a list of sizes, combined into one that is still an expression; otherwise NULL.

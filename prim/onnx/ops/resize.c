@@ -114,7 +114,7 @@ static void from_sizes(resizing *r, sp_dims sizes) {
   require_count(r, "sizes", sizes.count);
   for (int i = 0; i < r->count; i++) {
     stretch *s = &r->axes[i];
-    sp_check(r->node->f, sp_dim_ge(sizes.items[i], 0), "a size must not be negative");
+    sp_require_size(r->node->f, sizes.items[i]);
     *s = (stretch){s->axis, s->size, sizes.items[i], sizes.items[i], s->size};
   }
   int policy =

@@ -7,7 +7,7 @@
 // mean + first * cos(a) + second * cos(2 a), where a makes one turn over the window.
 static sp_value cosine_window(const sp_onnx_node *node, double mean, double first, double second) {
   sp_dim size = sp_onnx_size(node, 0);
-  sp_check(node->f, sp_dim_ge(size, 0), "a size must not be negative");
+  sp_require_size(node->f, size);
   sp_dim period = sp_dim_sub(size, !sp_onnx_flag(node, "periodic", true));
   sp_value index = sp_cast(sp_iota(node->f, size, 0, 1), SP_F64);
   sp_value angle = sp_div(sp_mul(index, 2 * M_PI), period);
