@@ -35,9 +35,11 @@ const char *sp_find_compiler(sp_arena *arena) {
   return path;
 }
 
-// The vector code is explicit, so -O1 loses little, and takes half the time of -O2.
+// The vector code is explicit, so -O1 loses little, and takes half the time of -O2. Without the
+// second flag GCC emits no vzeroupper, and SSE code in libm or the host then runs far slower.
 const char **sp_compiler_arguments(sp_arena *arena, const char *compiler) {
   static const char *const flags[] = {"-O1",
+                                      "-fexpensive-optimizations",
                                       "-ffp-contract=off",
                                       "-DCONTRACTION_IS_OFF",
                                       "-fno-math-errno",
