@@ -133,6 +133,7 @@ void sp_write_kernels(sp_text *text, const sp_planner *p, const char *linkage) {
   if (p->uses & SP_USES_NARROW) sp_write(text, sp_source_narrow_h);
   if (p->uses & (SP_USES_WIDE | SP_USES_LANEWISE)) sp_write(text, sp_source_wide_h);
   if (p->uses & SP_USES_LANEWISE) sp_write(text, sp_source_lanewise_h);
+  if (p->uses & SP_USES_SINE) sp_write(text, sp_source_sine_h);
   if (p->uses & SP_USES_FUNCTIONS) sp_write(text, sp_source_functions_h);
   for (int i = 0; i < p->functions.count; i++) {
     const sp_plan_function *function = &p->functions.items[i];

@@ -23,7 +23,13 @@ typedef struct {
   sp_kernel_function *core;
 } sp_plan_function;
 
-enum { SP_USES_NARROW = 1, SP_USES_WIDE = 2, SP_USES_LANEWISE = 4, SP_USES_FUNCTIONS = 8 };
+enum {
+  SP_USES_NARROW = 1,
+  SP_USES_WIDE = 2,
+  SP_USES_LANEWISE = 4,
+  SP_USES_FUNCTIONS = 8,
+  SP_USES_SINE = 16
+};
 
 typedef struct {
   sp_lowering lowering;

@@ -97,6 +97,7 @@ const char *sp_helper(sp_emitter *e, const char *name, sp_dtype dtype) {
   if (size == 8 || sp_ends_with(name, "64")) e->p->uses |= SP_USES_WIDE;
   if (is_among(name, " exp expm1 log log1p tanh erf "))
     e->p->uses |= size == 8 ? SP_USES_LANEWISE : SP_USES_FUNCTIONS;
+  if (is_among(name, " sin cos ")) e->p->uses |= SP_USES_SINE;
   if (is_among(name, " sin cos pow atan2 mod floor_div ") ||
       (size == 8 && is_among(name, " floor round sqrt ")))
     e->p->uses |= SP_USES_LANEWISE;
@@ -125,6 +126,10 @@ static const char *gather_text(sp_emitter *e, const sp_step *step, const char *l
                      index->id, size, axis_stride, stride, lanes);
   }
   bool varies = step->frequency == SP_PER_ELEMENT;
+  if (varies && sp_dtypes[dtype].size == 4 && sp_same_text(lanes, "LANES")) {
+    return sp_format(arena, "(v%s)gather_words(%s, %s, v%d, %s, %s)", sp_dtypes[dtype].name,
+                     address, stride, index->id, axis_stride, size);
+  }
   return sp_format(arena, "%s(gather((%s[LANES]){0}, %s, %s, v%d, %s, %s, %s, %zu), %d, LANES)",
                    load, sp_c_type(dtype), address, stride, index->id, axis_stride, size,
                    varies ? lanes : "1", sp_dtypes[dtype].size, varies);

@@ -4,7 +4,7 @@
 #include "lower/runtime/cores.h"
 
 typedef struct {
-  const char *flags[4];  // For the C compiler, up to a NULL. They are part of the cache key.
+  const char *flags[5];  // For the C compiler, up to a NULL. They are part of the cache key.
   sp_kernel_function *matmul_f32, *matmul_f64;
 } sp_cpu;
 

@@ -47,19 +47,47 @@ INLINE vf32 narrow_bf16_f32(vf32 x) {
   return where_f32(equal_f32(x, x), (vf32)round_bits((vu32)x, 16), splat_f32(__builtin_nanf("")));
 }
 
+INLINE vf32 load_bf16(const void *p, i64 stride, i64 n) {
+  return (vf32)((vu32)load_u16(p, stride, n) << 16);
+}
+INLINE void store_bf16(void *p, i64 stride, vf32 x, i64 n) {
+  store_u16(p, stride, (vi32)((vu32)x >> 16), n);
+}
+
+#if defined(__F16C__) && (defined(HAS_AVX2) || defined(HAS_AVX512))
+INLINE vf32 from_f16(loose_u16 bits) {
+  vf32 x;
+  __asm__("vcvtph2ps %1, %0" : "=x"(x) : "x"(bits));
+  return x;
+}
+
+INLINE loose_u16 to_f16(vf32 x) {
+  loose_u16 bits;
+  __asm__("vcvtps2ph $0, %1, %0" : "=x"(bits) : "x"(x));
+  return bits;
+}
+
+INLINE vf32 narrow_f16_f32(vf32 x) { return from_f16(to_f16(x)); }
+
+INLINE vf32 load_f16(const void *p, i64 stride, i64 n) {
+  if (IS_KNOWN(n, LANES) && stride == 1) return from_f16(*(const loose_u16 *)p);
+  return from_f16(__builtin_convertvector(load_u16(p, stride, n), loose_u16));
+}
+
+INLINE void store_f16(void *p, i64 stride, vf32 x, i64 n) {
+  if (IS_KNOWN(n, LANES) && stride == 1) {
+    *(loose_u16 *)p = to_f16(x);
+  } else {
+    store_u16(p, stride, __builtin_convertvector(to_f16(x), vi32), n);
+  }
+}
+#else
 // Below 2^-14 an f16 is a multiple of 2^-24, which is the spacing of floats just above 0.5.
 INLINE vf32 narrow_f16_f32(vf32 x) {
   vf32 size = abs_f32(x);
   vf32 rounded = where_f32(size < 0x1p-14f, (size + 0.5f) - 0.5f, (vf32)round_bits((vu32)size, 13));
   rounded = where_f32(size >= 65520.0f, splat_f32(__builtin_inff()), rounded);
   return where_f32(equal_f32(x, x), with_sign_of(x, rounded), splat_f32(__builtin_nanf("")));
-}
-
-INLINE vf32 load_bf16(const void *p, i64 stride, i64 n) {
-  return (vf32)((vu32)load_u16(p, stride, n) << 16);
-}
-INLINE void store_bf16(void *p, i64 stride, vf32 x, i64 n) {
-  store_u16(p, stride, (vi32)((vu32)x >> 16), n);
 }
 
 // The biases of the two exponents differ by 112.
@@ -78,3 +106,4 @@ INLINE void store_f16(void *p, i64 stride, vf32 x, i64 n) {
   bits = where_i32(size < 65536.0f, bits, 0x7c00 | (~equal_f32(x, x) & 0x200));
   store_u16(p, stride, bits | (vi32)((vu32)x >> 16 & 0x8000), n);
 }
+#endif

@@ -55,6 +55,7 @@ INLINE half_f64 FMA_F64(half_f64 a, half_f64 b, half_f64 c) {
 #endif
 
 #if defined(__clang__) || __GNUC__ >= 12
+#define HAS_SHUFFLEVECTOR
 #define SHUFFLE(indices, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
 #define SHUFFLE(indices, a, b, ...) __builtin_shuffle(a, b, (indices){__VA_ARGS__})

@@ -128,7 +128,7 @@ OUTLINE i64 total_add_i64(i64 total, vi64 x) {
 }
 
 #define LANE_TO_F32(i) (float)LANE(x, i)
-INLINE vf32 to_f32_f64(vf64 x) { return (vf32){EACH_LANE(LANE_TO_F32)}; }
+
 INLINE vf32 to_f32_i64(vi64 x) { return (vf32){EACH_LANE(LANE_TO_F32)}; }
 INLINE vf64 to_f64_i64(vi64 x) {
   return (vf64){__builtin_convertvector(x.low, half_f64),
@@ -136,10 +136,24 @@ INLINE vf64 to_f64_i64(vi64 x) {
 }
 INLINE vf64 to_f64_i32(vi32 x) { return to_f64_i64(to_i64_i32(x)); }
 
-OUTLINE vf64 to_f64_f32(vf32 x) {
-  vf64 y = splat_f64(0);
-  for (int i = 0; i < LANES; i++) SET_LANE(y, i, x[i]);
-  return y;
+typedef float half_f32 __attribute__((vector_size(2 * LANES)));
+
+INLINE vf32 to_f32_f64(vf64 x) {
+#ifdef HAS_SHUFFLEVECTOR
+  return __builtin_shufflevector(__builtin_convertvector(x.low, half_f32),
+                                 __builtin_convertvector(x.high, half_f32), EACH_LANE(LANE_NUMBER));
+#else
+  return (vf32){EACH_LANE(LANE_TO_F32)};
+#endif
+}
+
+INLINE vf64 to_f64_f32(vf32 x) {
+  const union {
+    vf32 whole;
+    half_f32 halves[2];
+  } parts = {x};
+  return (vf64){__builtin_convertvector(parts.halves[0], half_f64),
+                __builtin_convertvector(parts.halves[1], half_f64)};
 }
 
 OUTLINE vi64 to_i64_f64(vf64 x) {
@@ -165,8 +179,19 @@ INLINE vi32 to_i32_f64(vf64 x) {
 // Where an index points, in an axis of `size`. Its check has already passed.
 INLINE i64 wrapped(i64 index, i64 size) { return index < 0 ? index + size : index; }
 
-// Copies the element that each lane's index names into `lanes`. A value that does not change along
-// an empty loop is still computed, so an index that is out of range is passed over.
+// A value that does not change along an empty loop is still computed, so both of these pass over an
+// index that is out of range.
+INLINE float gathered_word(const word *p, i64 start, i64 index, i64 axis_stride, i64 size) {
+  i64 at = wrapped(index, size);
+  return (u64)at < (u64)size ? p[start + at * axis_stride] : 0;
+}
+
+#define LANE_GATHERED(i) gathered_word(p, (i)*stride, LANE(index, i), axis_stride, size)
+INLINE vf32 gather_words(const void *p, i64 stride, vi64 index, i64 axis_stride, i64 size) {
+  return (vf32){EACH_LANE(LANE_GATHERED)};
+}
+
+// Copies the element that each lane's index names into `lanes`.
 OUTLINE void *gather(void *lanes, const void *p, i64 stride, vi64 index, i64 axis_stride, i64 size,
                      i64 n, i64 bytes) {
   for (int i = 0; i < n; i++) {

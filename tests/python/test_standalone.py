@@ -34,7 +34,7 @@ def sample(tmp_path_factory):
         ops.cumsum(x, axis=1),
         ops.median(x),
         ops.gather(x, ops.argmax(w), axis=1),
-        ops.atan2(x, w),
+        ops.atan2(x, w) + ops.sin(x * 100),
         ops.log1p(x * x),
         ops.cast(narrow + narrow, dtype="f32"),
         ops.sum(ops.masked_select(x, x > 0)),
@@ -80,4 +80,4 @@ def test_matches_the_reference(sample, target):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 compiler")
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_compiles_cleanly_for_avx512(sample, compiler):
-    subprocess.run([compiler, *FLAGS, "-mavx512f", "-mfma", "-c", "f.c"], cwd=sample[1], check=True)
+    subprocess.run([compiler, *FLAGS, "-mavx512f", "-mfma", "-mf16c", "-c", "f.c"], cwd=sample[1], check=True)
