@@ -47,6 +47,49 @@ static void add_shape(call *c, sp_shape shape) {
   for (int axis = 0; axis < shape.rank; axis++) add_dim(c, shape.dims[axis]);
 }
 
+// A shape with the strides of each pointer.
+typedef struct {
+  sp_shape shape;
+  int pointers;
+  sp_dim strides[3][SP_MAX_RANK];
+} layout;
+
+static layout layout_of(const call *c, sp_value x, sp_shape shape) {
+  layout l = {shape, 1};
+  for (int axis = 0; axis < shape.rank; axis++) l.strides[0][axis] = view_of(c, x)->strides[axis];
+  return l;
+}
+
+static bool continues_last_axis(const layout *merged, const layout *l, int axis) {
+  bool continues = true;
+  for (int i = 0; continues && i < l->pointers; i++) {
+    continues = merged->strides[i][merged->shape.rank - 1] ==
+                sp_dim_mul(l->strides[i][axis], l->shape.dims[axis]);
+  }
+  return continues;
+}
+
+// Axes are merged where the strides allow, for a long last one. At least one remains.
+static void add_layout(call *c, const layout *l) {
+  layout merged = {0};
+  sp_append_dim(&merged.shape, sp_size_of(c->p->f, 1));
+  for (int axis = 0; axis < l->shape.rank; axis++) {
+    sp_dim size = l->shape.dims[axis], *last = &merged.shape.dims[merged.shape.rank - 1];
+    if (sp_dim_is(size, 1)) continue;
+    if (sp_dim_is(*last, 1) || continues_last_axis(&merged, l, axis)) {
+      *last = sp_dim_mul(*last, size);
+    } else {
+      sp_append_dim(&merged.shape, size);
+    }
+    for (int i = 0; i < l->pointers; i++)
+      merged.strides[i][merged.shape.rank - 1] = l->strides[i][axis];
+  }
+  add_shape(c, merged.shape);
+  for (int i = 0; i < l->pointers; i++) {
+    for (int axis = 0; axis < merged.shape.rank; axis++) add_dim(c, merged.strides[i][axis]);
+  }
+}
+
 // A dim of 1 may stand against a larger one, and then has a stride of 0.
 static sp_dim broadcast_stride(const call *c, sp_value value, int axis) {
   return sp_dim_select(sp_dim_eq(sp_size(value, axis), 1), sp_size_of(c->p->f, 0),
@@ -111,13 +154,14 @@ static void add_lines(call *c, const line_work *w) {
     add_dim(c, i < c->count && w->axis >= 0 && c->values[i]->rank > w->others.rank
                    ? view_of(c, c->values[i])->strides[w->axis]
                    : NULL);
-  add_shape(c, w->others);
+  layout others = {w->others, c->count};
   for (int i = 0; i < c->count; i++) {
-    for (int axis = 0; axis < w->others.rank; axis++) {
-      add_dim(c, view_of(c, c->values[i])
-                     ->strides[axis + (axis >= w->axis ? c->values[i]->rank - w->others.rank : 0)]);
-    }
+    const sp_dim *strides = view_of(c, c->values[i])->strides;
+    int line_axes = c->values[i]->rank - w->others.rank;
+    for (int axis = 0; axis < w->others.rank; axis++)
+      others.strides[i][axis] = strides[axis + (axis >= w->axis ? line_axes : 0)];
   }
+  add_layout(c, &others);
 }
 
 static void end_lines(call *c, const line_work *w) {
@@ -176,8 +220,8 @@ static void plan_reduce_as(call *c) {
   }
   w.length = sp_dim_product(&c->p->f->shapes, summed.dims, summed.rank);
   add_lines(c, &w);
-  add_shape(c, summed);
-  for (int axis = 0; axis < x->rank; axis++) add_dim(c, view_of(c, x)->strides[axis]);
+  layout line = layout_of(c, x, summed);
+  add_layout(c, &line);
   end_lines(c, &w);
 }
 
@@ -196,8 +240,8 @@ static void plan_range_check(call *c) {
   add_constant(c, core_type(x->dtype));
   add_dim(c, sp_numel(x));
   for (int i = 1; i <= 2; i++) add_dim(c, c->node->args[i].as.dim);
-  add_shape(c, sp_shape_of(x));
-  for (int axis = 0; axis < x->rank; axis++) add_dim(c, view_of(c, x)->strides[axis]);
+  layout indices = layout_of(c, x, sp_shape_of(x));
+  add_layout(c, &indices);
   expect_answer(c);
   end_single_task(c, CORE_NUMBER(c->p, sp_core_check_range));
 }
@@ -252,7 +296,7 @@ void sp_plan_combine(sp_planner *p, const sp_sink *sink, sp_allocation *partials
   add_constant(&c, sp_is_maximum(sink));
   sp_add_size(&c.s, blocks);
   sp_add_size(&c.s, width);
-  int tasks = times(p, groups, sp_slot_ceiling(p, width, sp_slot_of(p, LINES_PER_TASK)));
+  int tasks = times(p, groups, sp_slot_ceiling(p, width, sp_slot_of(p, COLUMNS_PER_TASK)));
   sp_end_step(&c.s, CORE_NUMBER(p, sp_core_combine_blocks),
               times(p, tasks, sp_slot_op(p, PLAN_LESS, sp_slot_of(p, 1), blocks)),
               times(p, times(p, groups, blocks), width), sp_slot_of(p, 0));

@@ -156,8 +156,9 @@ static void write_matmuls(sp_text *text, const sp_planner *p) {
 static sp_text make_source(sp_arena *arena, job *j, const sp_text *header) {
   sp_text text = {arena};
   sp_writef(&text, "%s\n#define RUNTIME_API static __attribute__((unused))\n", header->bytes);
-  const char *const files[] = {sp_source_target_h, sp_source_cores_h, sp_source_cores_c,
-                               sp_source_plan_h, sp_source_plan_c};
+  const char *const files[] = {sp_source_target_h, sp_source_cores_h, sp_source_elements_h,
+                               sp_source_cores_c,  sp_source_lines_c, sp_source_plan_h,
+                               sp_source_plan_c};
   for (int i = 0; i < SP_COUNT(files); i++) sp_write(&text, files[i]);
   write_matmuls(&text, &j->p);
   sp_write_kernels(&text, &j->p, "static ");

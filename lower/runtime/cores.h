@@ -24,6 +24,10 @@ INLINE i64 offset_of(const i64 *shape, int pointer, i64 index) {
   return shape[0] ? offset + index * strides[0] : 0;
 }
 
+// These two need a rank of at least 1.
+INLINE i64 last_dim(const i64 *shape) { return shape[shape[0]]; }
+INLINE i64 last_stride(const i64 *shape, int pointer) { return shape[shape[0] * (pointer + 2)]; }
+
 enum { CORE_F32, CORE_F64, CORE_I32, CORE_I64, CORE_TWO_BYTES, CORE_ONE_BYTE };
 
 // The sizes of matmul. The strides are a row's and a column's, for each of the three pointers.
@@ -51,7 +55,7 @@ enum {
   LINE_STRIDES = LINE_EXTRAS + 5,
   LINE_SHAPE = LINE_STRIDES + 3
 };
-enum { LINES_PER_TASK = 64 };
+enum { LINES_PER_TASK = 16, COLUMNS_PER_TASK = 64 };
 
 CORE(sp_core_integer_matmul);
 CORE(sp_core_linear_scan);
