@@ -173,6 +173,20 @@ static void end_lines(call *c, const line_work *w) {
               times(p, length, sp_slot_of(p, w->scratch_per_element)));
 }
 
+// How far along the axis a value is read: all the way, unless its one use is a slice, as in topk.
+// A later stage's slice may end at a size that is not known yet.
+static sp_dim read_length(const sp_lowering *l, sp_value value, int axis) {
+  const sp_value_plan *plan = sp_plan_of(l, value);
+  const sp_node *user = plan->last_user;
+  bool is_sliced = plan->uses == 1 && user && sp_is_op(user, "slice") &&
+                   sp_plan_of(l, user->results.items[0])->stage == plan->stage;
+  for (int i = 0; is_sliced && i < sp_attr(user, "axes")->count; i++) {
+    sp_dim end = sp_attr(user, "ends")->as.items[i].as.dim;
+    if (end && sp_attr(user, "axes")->as.items[i].as.integer == axis) return end;
+  }
+  return sp_size(value, axis);
+}
+
 static void plan_lines(call *c) {
   sp_planner *p = c->p;
   const sp_node *node = c->node;
@@ -186,6 +200,7 @@ static void plan_lines(call *c) {
   } else if (sp_is_op(node, "argsort")) {
     w.function = CORE_NUMBER(p, sp_core_argsort);
     w.flag = sp_flag_attr(node, "descending");
+    w.extras[0] = read_length(&p->lowering, node->results.items[0], w.axis);
     w.scratch_per_element = 32;
   } else if (sp_is_op(node, "put_along_axis")) {
     w.function = CORE_NUMBER(p, sp_core_put_along_axis);

@@ -52,6 +52,7 @@ typedef struct {
   sp_view *view;                         // NULL if the value is computed wherever it is used.
   bool is_stored, is_placed, is_shared;  // Shared: stored only so that it is not computed twice.
   int uses, cost, depth, stage, position;
+  const sp_node *last_user;
   sp_job *check;  // Of a gather: the last range check before it.
 } sp_value_plan;
 

@@ -147,7 +147,10 @@ void sp_choose_stored_values(sp_lowering *l) {
   for (int i = 0; i < l->f->results.count; i++) sp_plan_of(l, l->f->results.items[i])->uses++;
   for (int i = 0; i < nodes.count; i++) {
     const sp_values *operands = &nodes.items[i]->operands;
-    for (int j = 0; j < operands->count; j++) sp_plan_of(l, operands->items[j])->uses++;
+    for (int j = 0; j < operands->count; j++) {
+      sp_plan_of(l, operands->items[j])->uses++;
+      sp_plan_of(l, operands->items[j])->last_user = nodes.items[i];
+    }
   }
   sp_job *last_check = NULL;
   int stage = 0;
@@ -163,8 +166,11 @@ void sp_choose_stored_values(sp_lowering *l) {
     stage += sp_starts_stage(node);
     for (int j = 0; j < node->results.count; j++) {
       sp_value_plan *plan = sp_plan_of(l, node->results.items[j]);
-      *plan = (sp_value_plan){
-          .uses = plan->uses, .stage = stage, .position = i + 1, .check = last_check};
+      *plan = (sp_value_plan){.uses = plan->uses,
+                              .last_user = plan->last_user,
+                              .stage = stage,
+                              .position = i + 1,
+                              .check = last_check};
     }
     if (node->results.count) plan_op(l, node);
   }

@@ -95,7 +95,7 @@ CORE(sp_core_reduce_argmax) { FOR_LINES(2, 0) FOR_TYPE(s[LINE_TYPE], find_maxima
 
 // ---- Sorting
 
-enum { SHORT_LINE = 32 };
+enum { MOST_BY_INSERTION = 32 };
 
 typedef struct {
   u64 key;
@@ -114,10 +114,11 @@ INLINE u64 sort_key(i64 type, number x) {
   return __builtin_isnan(x.real) ? ones : bits ^ (sign | (ones & -(u64)(bits >= sign)));
 }
 
-static const sort_item *insertion_sort(sort_item *items, i64 length) {
+// Only the first `wanted` items come out right.
+static const sort_item *insertion_sort(sort_item *items, i64 length, i64 wanted) {
   for (i64 i = 1; i < length; i++) {
     sort_item moving = items[i];
-    i64 at = i;
+    i64 at = least(i, wanted);
     for (; at > 0 && items[at - 1].key > moving.key; at--) items[at] = items[at - 1];
     items[at] = moving;
   }
@@ -141,21 +142,24 @@ static const sort_item *radix_sort(sort_item *from, sort_item *to, i64 length) {
   return from;
 }
 
-INLINE void sort_lines(i64 type, const lines *l, i64 descends, sort_item *items) {
+INLINE void sort_lines(i64 type, const lines *l, i64 descends, i64 wanted, sort_item *items) {
   for (i64 line = 0, length = l->length; line < l->count; line++) {
     series x = along(l, 0, line), out = along(l, 1, line);
     for (i64 i = 0; i < length; i++)
       items[i] = (sort_item){sort_key(type, item(type, x, i)) ^ -(u64)descends, i};
-    const sort_item *sorted = length <= SHORT_LINE ? insertion_sort(items, length)
-                                                   : radix_sort(items, items + length, length);
-    for (i64 i = 0; i < length; i++)
+    const sort_item *sorted = wanted <= MOST_BY_INSERTION
+                                  ? insertion_sort(items, length, wanted)
+                                  : radix_sort(items, items + length, length);
+    for (i64 i = 0; i < wanted; i++)
       set_item(CORE_I64, out, i, (number){.integer = sorted[i].position});
   }
 }
 
-// The flag makes it descend. It needs 32 bytes of scratch for each element of a line.
+// The flag makes it descend. Extra: how many positions of each line to give. It needs 32 bytes of
+// scratch for each element of a line.
 CORE(sp_core_argsort) {
-  FOR_LINES(2, 0) FOR_TYPE(s[LINE_TYPE], sort_lines, &l, s[LINE_FLAG], (sort_item *)scratch);
+  sort_item *items = (sort_item *)scratch;
+  FOR_LINES(2, 0) FOR_TYPE(s[LINE_TYPE], sort_lines, &l, s[LINE_FLAG], s[LINE_EXTRAS], items);
 }
 
 // ---- Scatters

@@ -109,18 +109,20 @@ Test(kernels, order_elements_as_the_reference_does) {
   static const double common[] = {0.0, -0.0, INFINITY, -INFINITY, 1, -1, 0x1p-149};
   sp_tensor floats = many_floats();
   for (sp_dtype dtype = SP_BOOL; dtype <= SP_F64; dtype++) {
-    sp_tensor x = varied(&floats, dtype), y[2][4] = {0};
+    sp_tensor x = varied(&floats, dtype), y[2][7] = {0};
     for (int64_t i = 0; i < x.shape[0]; i += 2)
       sp_store(&x, i, sp_convert((sp_number){common[i % SP_COUNT(common)]}, SP_F64, dtype));
     sp_function *f = parse(text_of("%%x: %s[n]", sp_dtype_name(dtype)),
                            "%a = argsort(%x); %b = argsort(%x, descending=true);"
                            "%w = unfold(%x, axis=0, size=20, step=19); %c = argsort(%w);"
-                           "%d = argmax(%w, axis=1); return %a, %b, %c, %d");
+                           "%d = argmax(%w, axis=1); _, %e = topk(%w, k=32, axis=0);"
+                           "_, %f = kthvalue(%w, k=33, axis=0); _, %g = topk(%w, k=3);"
+                           "return %a, %b, %c, %d, %e, %f, %g");
     for (int i = 0; i < 2; i++) {
       sp_program *program = compile(f, i ? SP_BACKEND_NATIVE : SP_BACKEND_REFERENCE);
-      cr_assert_eq(sp_program_run(program, 1, &x, 4, y[i], NULL, NULL), SP_OK);
+      cr_assert_eq(sp_program_run(program, 1, &x, SP_COUNT(y[i]), y[i], NULL, NULL), SP_OK);
     }
-    for (int r = 0; r < 4; r++) {
+    for (int r = 0; r < SP_COUNT(y[0]); r++) {
       cr_expect_eq(memcmp(y[0][r].data, y[1][r].data, sp_tensor_bytes(context(), &y[0][r])), 0,
                    "result %d of %s", r, sp_dtype_name(dtype));
       for (int i = 0; i < 2; i++) sp_tensor_free(context(), &y[i][r]);

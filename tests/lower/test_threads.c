@@ -111,6 +111,9 @@ Test(threads, change_no_bit_of_a_core) {
       "%t = tanh(%x); %u = flip(%t, axes=[1]); %y = cumprod(%u, axis=0)",
       "%a = cummax(%x, axis=0); %y = cummax(%a, axis=1)",
       "%y = sort(%x, axis=0, descending=true)",
+      "%y, _ = topk(%x, k=d // 40)",
+      ("%i = argsort(%x); %j = slice(%i, axes=[0], starts=[1], ends=[3]);"
+       "%y = take_along_axis(%x, %j, axis=1)"),
       "%i = argmax(%x, axis=0); %y = gather(%x, %i, axis=0)",
       "%i = argmin(%x, axis=1, keepdim=true); %y = take_along_axis(%x, %i, axis=1)",
       "%i = argmax(%x, axis=1); %y = gather(%x, %i, axis=1)",
