@@ -217,7 +217,7 @@ enum { PER_PROCESS = 10 };
 
 ParameterizedTestParameters(random_programs, match_the_reference) {
   static int firsts[4000];
-  size_t count = (size_t)setting("PROGRAMS", 200) / PER_PROCESS;
+  size_t count = (size_t)(setting("PROGRAMS", 200) + PER_PROCESS - 1) / PER_PROCESS;
   for (size_t i = 0; i < count && i < SP_COUNT(firsts); i++)
     firsts[i] = setting("FIRST_PROGRAM", 0) + (int)i * PER_PROCESS;
   return cr_make_param_array(int, firsts, count < SP_COUNT(firsts) ? count : SP_COUNT(firsts));
