@@ -1,9 +1,12 @@
 """Each way to run a training step. An engine lives in its own process, so that thread pools never meet."""
 
 import functools
+import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,20 @@ PROGRAMS = Path(__file__).with_name("programs")
 THREADS = 2
 Step = Callable[[], Sequence[Array]]
 Binder = Callable[[list[Array]], Step]  # The last array is the result's gradient.
+
+
+def new_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def keep_freed_memory() -> None:
+    """In the processes that start after this, so that no engine is timed on page faults."""
+    os.environ.update(
+        MALLOC_MMAP_THRESHOLD_=str(1 << 32),
+        MALLOC_TRIM_THRESHOLD_=str(1 << 32),
+        MALLOC_TOP_PAD_=str(1 << 28),
+        MALLOC_ARENA_MAX="1",
+    )
 
 
 def for_symprim(name: str) -> Binder:

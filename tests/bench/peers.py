@@ -1,7 +1,6 @@
 """Times symprim beside PyTorch eager, Inductor, XLA and ONNX Runtime, and prints Markdown."""
 
 import argparse
-import multiprocessing
 import os
 import re
 import statistics
@@ -15,10 +14,6 @@ from steps import FUSED, PRODUCTS, STEPS, Array
 PEERS = ["eager", "inductor", "xla"]
 ROWS = [4096, 256, 8]  # Inductor plans its threads for the first shape that it sees.
 Pools = dict[str, ProcessPoolExecutor]
-
-
-def new_process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 def random_arrays(name: str, rows: int) -> list[Array]:
@@ -48,7 +43,7 @@ def race(pools: Pools, name: str, arrays: list[Array]) -> tuple[dict[str, float]
 
 
 def race_steps() -> dict[tuple[str, int], float]:
-    pools, ratios, cold = {engine: new_process() for engine in ["symprim", *PEERS]}, {}, []
+    pools, ratios, cold = {engine: engines.new_process() for engine in ["symprim", *PEERS]}, {}, []
     print("| step | rows | symprim, µs | eager | Inductor | XLA | speed-up |\n" + "| --- " * 7 + "|")
     for name in STEPS:
         for rows in ROWS:
@@ -75,12 +70,12 @@ def race_steps() -> dict[tuple[str, int], float]:
 def compare_memory() -> None:
     arrays = random_arrays("transformer_block", 4096)
     for engine in "symprim", "eager":
-        peak = new_process().submit(engines.peak_megabytes, engine, "transformer_block", arrays).result()
+        peak = engines.new_process().submit(engines.peak_megabytes, engine, "transformer_block", arrays).result()
         print(f"Peak memory of the block's step, {engine}: {peak:.0f} MB")
 
 
 def race_minilm(path: str) -> None:
-    pools = {engine: new_process() for engine in ("symprim", "onnxruntime")}
+    pools = {engine: engines.new_process() for engine in ("symprim", "onnxruntime")}
     for shape in (1, 16), (8, 128):
         tokens = np.random.default_rng(0).integers(1000, 9000, shape)
         times, first = race(pools, path, [tokens, np.ones_like(tokens), np.zeros_like(tokens)])
@@ -116,13 +111,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as caches:
         os.environ.update(SYMPRIM_CACHE_DIR=f"{caches}/symprim", TORCHINDUCTOR_CACHE_DIR=f"{caches}/inductor")
         compare_memory()
-        # From here on freed memory is kept, so that no engine is timed on page faults.
-        os.environ.update(
-            MALLOC_MMAP_THRESHOLD_=str(1 << 32),
-            MALLOC_TRIM_THRESHOLD_=str(1 << 32),
-            MALLOC_TOP_PAD_=str(1 << 28),
-            MALLOC_ARENA_MAX="1",
-        )
+        engines.keep_freed_memory()
         race_minilm(options.minilm)
         ratios = race_steps()
     draw(ratios, options.chart)

@@ -2,17 +2,16 @@
 
 import re
 import statistics
-import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
+from engines import THREADS, keep_freed_memory, median_seconds, new_process
 from torch.nn import functional
 
 import symprim
 
-THREADS = 2
 SIZES = {"n": 1024, "d": 768, "m": 1, "k": 256, "b": 8, "c": 64, "h": 56, "w": 56}
 ROWS, IMAGE = "%x: f32[n, d]", "%x: f32[b, c, h, w]"
 # A label, the parameters, the statement that gives %y, and the same in PyTorch.
@@ -52,16 +51,6 @@ def random_inputs(parameters: str) -> list[Any]:
     return arrays
 
 
-def median_seconds(call: Callable[[], Any]) -> float:
-    time.sleep(0.05)  # The other engine's threads stop spinning.
-    times, end = [], time.perf_counter() + 0.1
-    while len(times) < 5 or time.perf_counter() < end:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def speed_up(ours: Callable[[], Any], theirs: Callable[[], Any]) -> float:
     for found, wanted in zip(ours(), theirs(), strict=True):
         wanted = wanted.detach().numpy()
@@ -86,8 +75,13 @@ def race(parameters: str, statement: str, in_torch: Callable[..., Any]) -> tuple
     return alone, speed_up(lambda: step(*arrays, dy), torch_step)
 
 
-if __name__ == "__main__":
+def race_all() -> None:
     torch.set_num_threads(THREADS)
     print("| op | alone | with its gradient |\n| --- | --- | --- |")
     for label, *case in CASES:
         print(f"| {label} |", *(f"{ratio:.2f}x |" for ratio in race(*case)), flush=True)
+
+
+if __name__ == "__main__":
+    keep_freed_memory()
+    new_process().submit(race_all).result()
