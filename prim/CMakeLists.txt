@@ -1,4 +1,5 @@
-symprim_add_objects(prim api/*.c dot/*.c eval/*.c graph/*.c npy/*.c ops/*.c passes/*.c text/*.c)
+symprim_add_objects(prim tensor/*.c graph/*.c rules/*.c ops/*.c passes/*.c eval/*.c api/*.c
+                    formats/text/*.c formats/npy/*.c formats/dot/*.c)
 
 # Each file in ops/ is a family of the op table.
 file(GLOB families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ops ops/*.c)
@@ -7,5 +8,5 @@ string(JOIN "" families ${families})
 file(CONFIGURE OUTPUT op_families.inc CONTENT "${families}")
 
 # It sets SYMPRIM_PRIM_LIBRARIES to what it needs linked.
-add_subdirectory(onnx)
+add_subdirectory(formats/onnx)
 set(SYMPRIM_PRIM_LIBRARIES ${SYMPRIM_PRIM_LIBRARIES} PARENT_SCOPE)

@@ -5,7 +5,7 @@ add_subdirectory(bench)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.c base/*.c symshape/*.c prim/*.c lower/*.c cli/*.c)
 if(NOT SYMPRIM_ONNX)
-  list(FILTER sources EXCLUDE REGEX "/tests/prim/onnx/")
+  list(FILTER sources EXCLUDE REGEX "/tests/prim/formats/onnx/")
 endif()
 add_executable(symprim_tests ${sources})
 symprim_set_flags(symprim_tests)

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "lower/lower.h"
-#include "prim/text/text.h"
+#include "prim/formats/text/text.h"
 #include "symprim/lower.h"
 
 typedef struct {

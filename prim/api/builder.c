@@ -1,5 +1,5 @@
 // Building a function from the host.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 sp_function *sp_function_new(sp_context *context) {
   if (!context) return NULL;

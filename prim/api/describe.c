@@ -1,8 +1,8 @@
 // What `symprim ops` says about an op.
 #include <string.h>
 
+#include "prim/formats/text/text.h"
 #include "prim/passes/passes.h"
-#include "prim/text/text.h"
 
 bool sp_op_is_primitive(sp_context *context, const char *op) {
   if (!context) return false;

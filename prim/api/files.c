@@ -1,8 +1,8 @@
 // Functions to and from text and files.
 #include "base/file.h"
-#include "prim/dot/dot.h"
-#include "prim/onnx/onnx.h"
-#include "prim/text/text.h"
+#include "prim/formats/dot/dot.h"
+#include "prim/formats/onnx/onnx.h"
+#include "prim/formats/text/text.h"
 
 typedef struct {
   const char *path;

@@ -1,5 +1,5 @@
 // The host's own ops and rules.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 // A failure that the host has not yet taken is put aside, so that it is not blamed on the callback.
 typedef struct {

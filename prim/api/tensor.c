@@ -1,8 +1,8 @@
 // The public functions on tensors.
 #include <string.h>
 
-#include "prim/npy/npy.h"
-#include "prim/text/text.h"
+#include "prim/formats/npy/npy.h"
+#include "prim/formats/text/text.h"
 
 typedef struct {
   const char *text;

@@ -1,5 +1,5 @@
 // Reading a function from the host.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static sp_value item(const sp_values *values, int index) {
   return index >= 0 && index < values->count ? values->items[index] : NULL;

@@ -1,5 +1,5 @@
 // The one constructor: it checks, infers, folds and shares.
-#include "prim/graph/build.h"
+#include "prim/graph/call.h"
 
 static bool keeps(const sp_function *f, const sp_op *op) {
   return !f->keeps || f->keeps(f->keeps_data, op);

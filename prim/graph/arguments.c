@@ -1,5 +1,5 @@
 // Matching a call's arguments to its op's signature.
-#include "prim/graph/build.h"
+#include "prim/graph/call.h"
 
 typedef struct {
   sp_function *f;

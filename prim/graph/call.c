@@ -2,7 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "prim/graph/build.h"
+#include "prim/graph/call.h"
 
 void sp_reject(const sp_call *call, const char *format, ...) {
   char message[512];

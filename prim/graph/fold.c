@@ -1,7 +1,7 @@
 // What is known of small tensors before they run: their numbers, or their elements as dims.
 #include <math.h>
 
-#include "prim/graph/build.h"
+#include "prim/graph/call.h"
 
 bool sp_static_tensor(const sp_type *type, int64_t most_elements, sp_tensor *tensor) {
   *tensor = (sp_tensor){type->dtype, type->shape.rank};

@@ -1,4 +1,4 @@
-#include "prim/graph/build.h"
+#include "prim/graph/call.h"
 
 sp_function *sp_create_function(sp_context *context, const char *name) {
   sp_function *f = sp_allocate(context, sizeof *f);

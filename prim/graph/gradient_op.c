@@ -1,5 +1,5 @@
 // The one rule of every X_grad: X's own gradient if it has one, or else a tape through X's rule.
-#include "prim/graph/build.h"
+#include "prim/graph/call.h"
 
 static sp_value watch(sp_value value, void *unused) { return sp_watch(value); }
 

@@ -108,6 +108,10 @@ sp_value sp_real_value(sp_value value);                // Behind any stand-ins.
 void sp_require_value(const sp_function *f, sp_value value);
 sp_type sp_type_of(sp_value value);
 bool sp_is_op(const sp_node *node, const char *name);
+// SP_NOT_PRIMITIVE for NULL, which is the node of a parameter.
+static inline sp_primitive sp_primitive_of(const sp_node *node) {
+  return node ? node->op->primitive : SP_NOT_PRIMITIVE;
+}
 sp_nodes sp_live_nodes(const sp_function *f);
 // Visits each dim in `arg`.
 void sp_for_each_dim(const sp_arg *arg, void (*visit)(sp_dim dim, void *data), void *data);

@@ -1,7 +1,8 @@
 // What an op is, and the table of ops. docs/adding-an-op.md walks through an example.
 #pragma once
 
-#include "prim/eval/tensor.h"
+#include "prim/graph/primitives.h"
+#include "prim/tensor/tensor.h"
 #include "symshape/dim.h"
 
 // A node under construction is the call that its op's rules see.
@@ -95,9 +96,10 @@ typedef struct sp_op {
   struct sp_op *gradient;
   sp_op_definition host;
   void *gradient_user;
+  sp_primitive primitive;
 } sp_op;
 
-static inline bool sp_is_primitive(const sp_op *op) { return op->spec.infer != NULL; }
+static inline bool sp_is_primitive(const sp_op *op) { return op->primitive != SP_NOT_PRIMITIVE; }
 
 // op_table.c
 const sp_op_family *sp_find_family(const char *name);        // NULL if there is none.

@@ -80,6 +80,7 @@ static sp_op *lookup(sp_context *context, const char *name, size_t length, int o
   if (spec) {
     op = SP_NEW(context->arena, sp_op, 1);
     op->spec = *spec;
+    op->primitive = sp_find_primitive(spec->name);
     sp_parse_signature(context->arena, op);
     sp_map_set(context->arena, &table->ops, name, length, op);
     return op;

@@ -1,5 +1,5 @@
 // Symbolic shapes, for rules.
-#include "prim/graph/build.h"
+#include "prim/graph/call.h"
 
 sp_dim sp_size(sp_value x, int axis) {
   if (axis < -x->rank || axis >= x->rank) {

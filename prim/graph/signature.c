@@ -1,7 +1,7 @@
 // Signatures, such as `x: float, bias: float?, xs: any[], *, axis: int = -1`.
 #include <string.h>
 
-#include "prim/text/text.h"
+#include "prim/graph/literal.h"
 
 static const char *const kind_names[] = {
     "any",  "number", "float",  "bits", "bool", "index", "tensor", "gradient", "int",    "ints",

@@ -1,7 +1,7 @@
 // The statements that are not ops: checks, facts, bindings and weights.
 #include <string.h>
 
-#include "prim/graph/build.h"
+#include "prim/graph/call.h"
 
 #define STATEMENT(name, operands, ...)             \
   static sp_param name##_params[] = {__VA_ARGS__}; \

@@ -1,7 +1,7 @@
 // Reverse-mode differentiation. A tape gives each watched value a stand-in of its own, so operands
 // that are one interned value, as in lerp_grad(%x, %x, ...), still get separate gradients. Tapes
 // nest, which gives higher orders.
-#include "prim/graph/build.h"
+#include "prim/graph/call.h"
 
 void sp_start_tape(sp_function *f, sp_tape *tape) {
   *tape = (sp_tape){f->tape};
@@ -45,7 +45,8 @@ sp_values sp_record(sp_function *f, const sp_op *op, sp_arg *args) {
 void sp_add_adjoint(const sp_tape *tape, sp_value value, sp_value gradient) {
   if (value->tape != tape) return;
   ((struct sp_result *)value)->adjoint =
-      value->adjoint ? sp_add(value->adjoint, gradient) : gradient;
+      value->adjoint ? SP_OP(value->function, "add", SP_ARG(value->adjoint), SP_ARG(gradient))
+                     : gradient;
 }
 
 sp_value sp_adjoint_of(const sp_tape *tape, sp_value value) {

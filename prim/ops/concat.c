@@ -1,5 +1,5 @@
 // concat and split, each the other's gradient.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static sp_dim *sizes_along(const sp_call *call, int axis) {
   sp_dim *sizes = SP_NEW(&call->function->arena, sp_dim, call->operands.count);

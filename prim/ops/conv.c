@@ -1,6 +1,6 @@
 // Convolutions, as matrix products with the filters on the left. The image's positions are then
 // the product's columns, so neither the image nor the result needs a transpose.
-#include "prim/graph/windows.h"
+#include "prim/rules/windows.h"
 
 static sp_window read_filters(const sp_call *call) {
   int rank = 2 + sp_spatial_rank(call);

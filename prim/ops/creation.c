@@ -1,5 +1,5 @@
 // Composites that make new tensors from sizes.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static sp_value numel(const sp_call *call) {
   return sp_constant(call->function, SP_I64, SP_ARG(sp_numel(sp_input(call, "x"))));

@@ -1,5 +1,5 @@
 // Composites about a matrix's diagonals. Diagonal k holds the elements [i, i + k].
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static sp_value diagonal_numbers(sp_function *f, sp_dim rows, sp_dim columns) {
   sp_value row = sp_iota(f, rows, 0, 2);

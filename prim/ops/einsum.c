@@ -1,7 +1,7 @@
 // einsum: diagonals first, then the operands two at a time, each pair as one matmul.
 #include <string.h>
 
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 // A label is a letter, or one of the axes that "..." stands for. Those come first and line up at
 // their end, so that ascending labels are the order of an implicit output.

@@ -1,7 +1,7 @@
 // The elementwise primitives. Operands broadcast as in NumPy, and integers wrap.
 #include <math.h>
 
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static sp_type same_type(const sp_call *call) {
   sp_shape shape = {0};

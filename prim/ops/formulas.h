@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 // A rule, or a gradient rule, that is one formula of the operand `x`. A gradient's may also use the
 // result `y` and its gradient `dy`.

@@ -1,7 +1,7 @@
 // Composites that read or write whole slices by index. The indices are checked as they were given,
 // since an empty tensor would hide a bad one, and are then spread by `expand`, which copies
 // nothing.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static void check_indices(sp_value indices, sp_dim size) {
   sp_check_range(indices, sp_dim_sub(0, size), size);

@@ -1,5 +1,5 @@
 // The primitives that index by data.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static void check_indices(const sp_call *call) {
   sp_value x = sp_input(call, "x"), indices = sp_input(call, "indices");

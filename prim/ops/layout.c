@@ -1,7 +1,7 @@
 // Primitives that give the same elements another shape: reshape, transpose, expand and windows.
 #include <string.h>
 
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static sp_type with_shape_attr(const sp_call *call) {
   return (sp_type){call->dtype, sp_shape_attr(call, "shape")};

@@ -1,5 +1,5 @@
 // The matrix product.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static sp_value with_rank(sp_value x, int rank) {
   while (x->rank < rank) x = sp_unsqueeze(x, 0);

@@ -1,5 +1,5 @@
 // Composites that reshape, repeat, rotate or pad one tensor.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static sp_value flatten(const sp_call *call) {
   sp_value x = sp_input(call, "x");

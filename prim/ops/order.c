@@ -1,7 +1,7 @@
 // Composites that follow an axis in order: running totals, and selections by rank.
 #include <math.h>
 
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 // The operand and its axis. A 0-D tensor counts as a vector of one element.
 typedef struct {

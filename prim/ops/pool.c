@@ -1,5 +1,5 @@
 // Pooling: one value for each window of an image.
-#include "prim/graph/windows.h"
+#include "prim/rules/windows.h"
 
 static sp_window read_pool(const sp_call *call) {
   sp_window window = sp_read_window(call, NULL);

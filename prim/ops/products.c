@@ -1,5 +1,5 @@
 // Composite products of vectors and matrices.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static void require_ranks(const sp_call *call, int least, int most) {
   sp_require_rank(call, "x", least, most);

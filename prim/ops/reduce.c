@@ -1,7 +1,7 @@
 // The primitive reductions.
 #include <math.h>
 
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static sp_axes axes_of(const sp_call *call) {
   return sp_axes_attr(call, "axis", sp_input(call, "x")->rank);

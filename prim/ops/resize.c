@@ -1,6 +1,6 @@
 // Resizing an image, one axis at a time. Positions are exact fractions of integers, so no rounding
 // picks the wrong pixel.
-#include "prim/graph/windows.h"
+#include "prim/rules/windows.h"
 
 enum { LARGEST_REPEAT = 8 };
 

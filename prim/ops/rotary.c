@@ -1,5 +1,5 @@
 // Rotary position embeddings.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static sp_value rotary_embedding(const sp_call *call) {
   sp_function *f = call->function;

@@ -1,7 +1,7 @@
 // Reading an image at positions that come from data.
 #include "prim/ops/sampling.h"
 
-#include "prim/graph/windows.h"
+#include "prim/rules/windows.h"
 
 static const double CUBIC_SLOPE = -0.75;
 static const double FAR_OUTSIDE = 0x1p40;  // Past any image, yet safe to count on from.

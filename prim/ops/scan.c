@@ -1,7 +1,7 @@
 // The primitives that work along one axis in order: scans and sorting.
 #include <stdlib.h>
 
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static sp_type same_type(const sp_call *call) {
   sp_type type = sp_type_of(call->operands.items[0]);

@@ -1,5 +1,5 @@
 // Primitives that take a part of a tensor, or place one.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 // What slice and unslice say about each axis. NULL entries are open.
 typedef struct {

@@ -1,7 +1,7 @@
 // Primitives that make tensors from nothing but attributes and shapes.
 #include <math.h>
 
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 // Rounds a literal to its type, so that equal constants are one node.
 static sp_arg typed_scalar(const sp_call *call, sp_arg scalar, sp_dtype dtype) {

@@ -1,5 +1,5 @@
 // Composites that give tensors new axes in order to join them, or that take them apart.
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 static sp_value stack(const sp_call *call) {
   sp_function *f = call->function;

@@ -1,7 +1,7 @@
 // Passes. Each replays a function's live statements into a new one, through the same constructor.
 #pragma once
 
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 
 typedef struct {
   const sp_function *from;

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "prim/eval/tensor.h"
+#include "prim/tensor/tensor.h"
 #include "tests/support/support.h"
 
 static void run_on(const char *body, const sp_tensor *x, int count, sp_tensor *y) {

@@ -3,7 +3,7 @@
 #include <criterion/parameterized.h>
 #include <string.h>
 
-#include "prim/eval/tensor.h"
+#include "prim/tensor/tensor.h"
 #include "symshape/dim.h"
 #include "tests/support/support.h"
 

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "prim/eval/tensor.h"
+#include "prim/tensor/tensor.h"
 #include "tests/support/support.h"
 
 enum { MOST = 8 };

@@ -1,7 +1,7 @@
 // What a host compiler does: build by name, register ops, and walk the result.
 #include <string.h>
 
-#include "prim/graph/build.h"
+#include "prim/rules/build.h"
 #include "tests/support/support.h"
 
 static sp_value call(sp_function *f, const char *op, sp_arg x, sp_arg y) {

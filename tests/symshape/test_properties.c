@@ -1,5 +1,5 @@
 // Random expressions against plain evaluation in 128 bits.
-#include "prim/eval/tensor.h"
+#include "prim/tensor/tensor.h"
 #include "tests/support/support.h"
 
 __extension__ typedef __int128 wide;

@@ -7,7 +7,7 @@
 #include <glob.h>
 #include <string.h>
 
-#include "prim/text/text.h"
+#include "prim/formats/text/text.h"
 #include "tests/support/support.h"
 
 typedef struct {

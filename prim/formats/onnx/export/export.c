@@ -1,0 +1,213 @@
+// Writing a function as an ONNX model: it is decomposed, and each node written by its op's rule.
+#include "prim/formats/onnx/export/export.h"
+
+enum { OPSET = 18, IR_VERSION = 8, HOST_OPSET = 1 };
+
+// A protobuf message must stay under 2 GiB, so more weights than this go in a file beside it.
+#define MAX_INLINE_BYTES ((size_t)3 << 29)
+
+typedef SP_ARRAY(SpOnnx__Tensor *) tensors;
+
+static const sp_export_rule *find_rule(const char *op) {
+  static const sp_export_rule *const tables[] = {sp_export_math_rules, sp_export_layout_rules,
+                                                 sp_export_reduce_rules, sp_export_composite_rules};
+  for (int i = 0; i < SP_COUNT(tables); i++) {
+    for (const sp_export_rule *rule = tables[i]; rule->op; rule++) {
+      if (sp_same_text(rule->op, op)) return rule;
+    }
+  }
+  return NULL;
+}
+
+// ---- Decomposing
+
+// Of the composites in `f`: those that ONNX has, if every call fits.
+static sp_table find_twins(sp_arena *arena, const sp_function *f, bool *all_fit) {
+  sp_table twins = {0}, misfits = {0};
+  sp_nodes nodes = sp_live_nodes(f);
+  for (int i = 0; i < nodes.count; i++) {
+    const char *op = nodes.items[i]->op->spec.name;
+    const sp_export_rule *rule = find_rule(op);
+    if (!rule || !rule->fits) continue;
+    // A host's own rule may mean something else.
+    if (nodes.items[i]->op->host.rule || !rule->fits(nodes.items[i]))
+      sp_map_set_name(arena, &misfits, op, rule);
+    sp_map_set_name(arena, &twins, op, sp_map_get_name(&misfits, op) ? NULL : rule);
+  }
+  *all_fit = misfits.count == 0;
+  return twins;
+}
+
+static bool is_twin(void *twins, const char *op) { return sp_map_get_name(twins, op) != NULL; }
+
+// A rule may make new calls of a kept op, which need not fit; that op then goes too.
+static void decompose(sp_arena *arena, const sp_function *f, sp_function **decomposed) {
+  bool all_fit;
+  sp_table twins = find_twins(arena, f, &all_fit);
+  do {
+    sp_function_free(*decomposed);
+    *decomposed = NULL;
+    *decomposed = sp_decompose_function(
+        f, &(sp_decompose_options){.keeps = is_twin, .user = &twins, .symbolic = true});
+    twins = find_twins(arena, *decomposed, &all_fit);
+  } while (!all_fit);
+}
+
+// ---- The graph
+
+static void write_op(sp_exporter *e, const sp_node *node) {
+  const sp_export_rule *rule = find_rule(node->op->spec.name);
+  if (!rule)
+    sp_fail(e->arena->context, SP_ERROR_UNSUPPORTED, "cannot write %s (line %d) as ONNX",
+            node->op->spec.name, node->origin.line);
+  sp_wire *operands = SP_NEW(e->arena, sp_wire, node->operands.count);
+  for (int i = 0; i < node->operands.count; i++) {
+    sp_wire operand = e->wires[node->operands.items[i]->id];
+    operands[i] = rule->keeps_types ? operand : sp_wire_widen(operand);
+  }
+  sp_value result = node->results.items[0];
+  e->wires[result->id] = sp_wire_cast(rule->write(e, node, operands), result->dtype);
+}
+
+static void note_new_sizes(sp_exporter *e, sp_value value) {
+  for (int axis = 0; axis < value->rank; axis++) {
+    sp_dim dim = value->dims[axis];
+    if (dim->symbol && dim->from_data && !sp_map_get_for(&e->holders, dim))
+      sp_map_set_for(e->arena, &e->holders, dim, value);
+  }
+}
+
+static void write_body(sp_exporter *e) {
+  sp_nodes nodes = sp_live_nodes(e->f);
+  sp_export_input_checks(e);
+  for (int i = 0; i < nodes.count; i++) {
+    const sp_node *node = nodes.items[i];
+    if (node->blob) continue;
+    (!node->results.count     ? sp_export_statement
+     : sp_is_opaque(node->op) ? sp_export_opaque
+                              : write_op)(e, node);
+    for (int j = 0; j < node->results.count; j++) note_new_sizes(e, node->results.items[j]);
+  }
+}
+
+static sp_wire name_value(sp_exporter *e, sp_value value, const char *fallback) {
+  return sp_wire_new(e, value->name ? value->name : fallback, value->dtype);
+}
+
+static void write_inputs(sp_exporter *e) {
+  for (int i = 0; i < e->f->parameters.count; i++) {
+    sp_value parameter = e->f->parameters.items[i];
+    sp_shape shape = sp_export_shape(parameter);
+    e->wires[parameter->id] = name_value(e, parameter, "input");
+    SP_PUSH(e->arena, &e->graph.inputs, sp_wire_describe(e->wires[parameter->id], &shape));
+  }
+}
+
+static tensors write_weights(sp_exporter *e) {
+  tensors weights = {0};
+  sp_nodes nodes = sp_live_nodes(e->f);
+  for (int i = 0; i < nodes.count; i++) {
+    if (!nodes.items[i]->blob) continue;
+    sp_value weight = nodes.items[i]->results.items[0];
+    sp_tensor data;
+    sp_value_data(weight, &data);
+    e->wires[weight->id] = name_value(e, weight, "weight");
+    SP_PUSH(e->arena, &weights, sp_wire_tensor_message(e, &data));
+    weights.items[weights.count - 1]->name = (char *)e->wires[weight->id]->name;
+  }
+  return weights;
+}
+
+// The outputs take their names before any other node can. Each is an Identity, since a result may
+// be an input, or be returned twice.
+static void write_body_and_outputs(sp_exporter *e, sp_values named) {
+  sp_wire *outputs = SP_NEW(e->arena, sp_wire, named.count);
+  for (int i = 0; i < named.count; i++) outputs[i] = name_value(e, named.items[i], "output");
+  write_body(e);
+  for (int i = 0; i < named.count; i++) {
+    sp_value result = e->f->results.items[i];
+    sp_shape shape = sp_shape_of(result);
+    sp_wire_add_node(e, SP_NODE("Identity", {e->wires[result->id]}), &outputs[i], 1);
+    SP_PUSH(e->arena, &e->graph.outputs, sp_wire_describe(outputs[i], &shape));
+  }
+}
+
+// ---- The files
+
+static SpOnnx__Entry *entry(sp_arena *arena, const char *key, const char *value) {
+  SpOnnx__Entry message = SP_ONNX__ENTRY__INIT;
+  message.key = (char *)key;
+  message.value = (char *)value;
+  return SP_COPY(arena, &message, 1);
+}
+
+static sp_file move_large_weights_out(sp_arena *arena, tensors weights, const char *path) {
+  size_t total = 0, offset = 0;
+  for (int i = 0; i < weights.count; i++) total += weights.items[i]->raw_data.len;
+  if (total <= MAX_INLINE_BYTES) return (sp_file){0};
+  const char *beside = sp_format(arena, "%s.data", path);
+  sp_bytes *parts = SP_NEW(arena, sp_bytes, weights.count);
+  for (int i = 0; i < weights.count; offset += parts[i++].size) {
+    SpOnnx__Tensor *weight = weights.items[i];
+    parts[i] = (sp_bytes){weight->raw_data.data, weight->raw_data.len};
+    if (!parts[i].size) continue;
+    SpOnnx__Entry *place[] = {entry(arena, "location", sp_file_name_of(beside)),
+                              entry(arena, "offset", sp_format(arena, "%zu", offset)),
+                              entry(arena, "length", sp_format(arena, "%zu", parts[i].size))};
+    weight->has_raw_data = false;
+    weight->has_data_location = true;
+    weight->data_location = SP_ONNX_EXTERNAL;
+    weight->n_external_data = SP_COUNT(place);
+    weight->external_data = SP_COPY(arena, place, SP_COUNT(place));
+  }
+  return (sp_file){beside, parts, weights.count};
+}
+
+static SpOnnx__Opset **opsets_of(sp_exporter *e) {
+  SpOnnx__Opset **opsets = SP_NEW(e->arena, SpOnnx__Opset *, e->domains.count);
+  for (int i = 0; i < e->domains.count; i++) {
+    SpOnnx__Opset opset = SP_ONNX__OPSET__INIT;
+    opset.domain = (char *)e->domains.items[i];
+    opset.has_version = true;
+    opset.version = *opset.domain ? HOST_OPSET : OPSET;
+    opsets[i] = SP_COPY(e->arena, &opset, 1);
+  }
+  return opsets;
+}
+
+static void write_model(sp_exporter *e, sp_values named_results, const char *path) {
+  SP_PUSH(e->arena, &e->domains, "");
+  write_inputs(e);
+  tensors weights = write_weights(e);
+  write_body_and_outputs(e, named_results);
+  sp_file outside = move_large_weights_out(e->arena, weights, path);
+  SpOnnx__Model model = SP_ONNX__MODEL__INIT;
+  model.has_ir_version = true;
+  model.ir_version = IR_VERSION;
+  model.producer_name = (char *)"symprim";
+  model.n_opset_import = (size_t)e->domains.count;
+  model.opset_import = opsets_of(e);
+  model.graph =
+      sp_wire_graph_message(e, &e->graph, e->f->name && *e->f->name ? e->f->name : "main");
+  model.graph->n_initializer = (size_t)weights.count;
+  model.graph->initializer = weights.items;
+  sp_bytes bytes = sp_wire_pack(e->arena, &model.base);
+  sp_write_files(e->arena, (sp_file[]){outside, {path, &bytes, 1}}, 2);
+}
+
+void sp_write_onnx(sp_arena *scratch, const sp_function *f, const char *path) {
+  sp_function **decomposed =
+      SP_NEW(scratch, sp_function *, 1);  // A local would not survive a jump.
+  sp_guard guard;
+  if (SP_FAILED(f->context, &guard)) {
+    sp_function_free(*decomposed);
+    sp_fail_again(f->context);
+  }
+  decompose(scratch, f, decomposed);
+  sp_exporter e = {scratch, *decomposed,
+                   .wires = SP_NEW(scratch, sp_wire, (*decomposed)->value_count),
+                   .plan = sp_solve_parameters(scratch, *decomposed)};
+  write_model(&e, f->results, path);
+  sp_leave(f->context);
+  sp_function_free(*decomposed);
+}

@@ -1,0 +1,62 @@
+// What the parts of the importer share, and rules do not need.
+#pragma once
+
+#include "prim/formats/onnx/import/import.h"
+
+// One thing that symprim lacks, and the nodes or inputs that need it.
+typedef struct {
+  const char *cause;
+  SP_ARRAY(const char *) places;
+} sp_onnx_gap;
+
+typedef struct sp_onnx_reader {
+  sp_function *f;
+  sp_arena *arena;
+  const char *path;
+  const SpOnnx__Model *model;
+  sp_table ops, functions, constants;
+  SP_ARRAY(sp_onnx_gap *) gaps;
+  sp_table gaps_by_cause;
+  int line;  // The number, from 1, of the graph's node that is being read.
+} sp_onnx_reader;
+
+// The names of the graph, or of one call of a function.
+typedef struct {
+  sp_table values;
+  int64_t opset;       // 0 if the model names none.
+  const char *caller;  // NULL in the graph.
+  sp_table attributes;
+} sp_onnx_scope;
+
+// What a name means.
+typedef struct {
+  sp_value value;     // NULL if it depends on something that was refused.
+  const char *lacks;  // Set for an initializer that was refused; each node that uses it says so.
+  bool is_left_out;   // An input that the caller of a function did not give.
+} sp_onnx_binding;
+
+// import.c
+void sp_onnx_bind(sp_onnx_reader *r, sp_onnx_scope *scope, const char *name,
+                  sp_onnx_binding binding);
+
+// gaps.c
+void sp_onnx_note_gap(sp_onnx_reader *r, const char *cause, const char *place);
+void sp_onnx_report_gaps(sp_onnx_reader *r);  // Fails if there are any.
+
+// inputs.c
+void sp_onnx_read_inputs(sp_onnx_reader *r, sp_onnx_scope *scope);
+
+// tensors.c
+void sp_onnx_read_initializers(sp_onnx_reader *r, sp_onnx_scope *scope);
+const char *sp_onnx_missing_type(sp_onnx_reader *r, int64_t code);  // A cause, or NULL.
+
+// roles.c: sets of names.
+typedef struct {
+  sp_table differentiable;  // A gradient can flow to these from an output.
+  sp_table exponents;
+} sp_onnx_roles;
+
+sp_onnx_roles sp_onnx_find_roles(sp_arena *arena, const SpOnnx__Graph *graph);
+
+// host.c
+void sp_onnx_apply_host_op(const sp_onnx_node *node, const sp_op *op);

@@ -1,0 +1,31 @@
+// ONNX's messages and the numbers in them, for import and export alike.
+#pragma once
+
+#include "onnx.pb-c.h"
+#include "prim/formats/onnx/onnx.h"
+
+enum { SP_ONNX_FIRST_OPSET = 7, SP_ONNX_LAST_OPSET = 26 };
+
+// An attribute's `type`.
+enum {
+  SP_ONNX_FLOAT = 1,
+  SP_ONNX_INT,
+  SP_ONNX_STRING,
+  SP_ONNX_TENSOR,
+  SP_ONNX_FLOATS = 6,
+  SP_ONNX_INTS,
+  SP_ONNX_STRINGS,
+};
+
+enum { SP_ONNX_EXTERNAL = 1 };  // A tensor's `data_location`.
+
+// A missing string means "".
+static inline const char *sp_onnx_string(const char *text) { return text ? text : ""; }
+
+// types.c: element types.
+int sp_onnx_type_code(sp_dtype dtype);
+bool sp_onnx_find_dtype(int64_t code, sp_dtype *dtype);  // False if symprim lacks it.
+const char *sp_onnx_type_name(sp_arena *arena, int64_t code);
+
+// decode.c. A tensor's raw_data stays in the file, at its file_offset.
+SpOnnx__Model *sp_onnx_decode(sp_arena *arena, const char *path);

@@ -1,8 +1,0 @@
-// ONNX models in and out. See docs/onnx.md.
-#pragma once
-
-#include "prim/graph/build.h"
-
-// `scratch` is freed by the caller.
-sp_function *sp_read_onnx(sp_arena *scratch, const char *path);
-void sp_write_onnx(sp_arena *scratch, const sp_function *f, const char *path);
