@@ -1,4 +1,4 @@
-symprim_add_objects(lower *.c emit/*.c fuse/*.c runtime/*.c jit/cache.c jit/compiler.c jit/cpu.c jit/pool.c)
+symprim_add_objects(lower *.c emit/*.c fuse/*.c runtime/*.c backend/c/*.c host/*.c)
 target_compile_definitions(symprim_lower_objects PRIVATE CONTRACTION_IS_OFF)
 
 file(GLOB runtime CONFIGURE_DEPENDS runtime/*)
@@ -9,7 +9,7 @@ target_sources(symprim_lower_objects PRIVATE sources.c)
 # matmul is built for each kind of CPU, and one is picked at run time. It is optimised in every
 # build type, since its tiles stay in registers only then.
 function(add_matmul variant)
-  file(CONFIGURE OUTPUT matmul_${variant}.c CONTENT "#include \"lower/jit/matmul_variant.c\"\n")
+  file(CONFIGURE OUTPUT matmul_${variant}.c CONTENT "#include \"lower/host/matmul_variant.h\"\n")
   set(source ${CMAKE_CURRENT_BINARY_DIR}/matmul_${variant}.c)
   set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "-O2;-DVARIANT=${variant};${ARGN}")
   target_sources(symprim_lower_objects PRIVATE ${source})

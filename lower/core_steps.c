@@ -1,6 +1,6 @@
 // The steps that call a core of lower/runtime/cores.h, with their sizes in the order that it reads
 // them.
-#include "lower/jit/cpu.h"
+#include "lower/host/cpu.h"
 #include "lower/lower.h"
 
 #define CORE_NUMBER(p, name) sp_function_number(p, (sp_plan_function){#name, NULL, name})

@@ -2,10 +2,10 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "lower/backend/c/jit.h"
 #include "lower/emit/sources.h"
-#include "lower/jit/cpu.h"
-#include "lower/jit/jit.h"
-#include "lower/jit/pool.h"
+#include "lower/host/cpu.h"
+#include "lower/host/pool.h"
 #include "lower/lower.h"
 #include "lower/program.h"
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 #include <utime.h>
 
-#include "lower/jit/jit.h"
+#include "lower/backend/c/jit.h"
 #include "tests/support/support.h"
 
 static const char *folder;

@@ -1,4 +1,4 @@
-#include "lower/jit/pool.h"
+#include "lower/host/pool.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -1,4 +1,4 @@
-#include "lower/jit/cpu.h"
+#include "lower/host/cpu.h"
 
 #include <sched.h>
 

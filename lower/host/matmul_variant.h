@@ -1,5 +1,5 @@
 // The matmul template for one kind of CPU. The build compiles this once for each, with VARIANT set.
-#include "lower/jit/cpu.h"
+#include "lower/host/cpu.h"
 
 #ifndef VARIANT
 #define VARIANT baseline

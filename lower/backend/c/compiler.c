@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "lower/jit/cpu.h"
-#include "lower/jit/jit.h"
+#include "lower/backend/c/jit.h"
+#include "lower/host/cpu.h"
 
 static bool is_program(const char *path) {
   struct stat status;

@@ -15,7 +15,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
-#include "lower/jit/jit.h"
+#include "lower/backend/c/jit.h"
 
 enum { KEY_DIGITS = 32, PRUNE_EVERY = 16, SECONDS_TO_ABANDON = 3600 };
 
