@@ -6,8 +6,10 @@
 #define GELU_LINEAR (M_2_SQRTPI * M_SQRT2)  // 2 sqrt(2 / pi)
 #define GELU_CUBIC (GELU_LINEAR * 0.044715)
 
+// The factor is chosen, not the product, so that the side not taken puts no 0 * inf in a gradient.
 static sp_value rectified(sp_value x, sp_arg slope) {
-  return sp_where(sp_greater(x, 0), x, sp_mul(x, slope));
+  sp_value is_positive = sp_greater(x, 0);
+  return sp_mul(x, sp_where(is_positive, sp_scalar_like(x, 1), slope));
 }
 
 // The side not taken sees 0, so that its gradient is not 0 * inf.
@@ -46,6 +48,14 @@ SP_UNARY_GRAD(softsign, sp_div(dy, sp_square(sp_add(sp_abs(x), 1))))
 SP_UNARY_GRAD(softplus, sp_mul(dy, sp_sigmoid(x)))
 SP_UNARY_GRAD(log_sigmoid, sp_mul(dy, sp_sigmoid(sp_neg(x))))
 // clang-format on
+
+// The gate's slope is 0 far from 0, and meets x before dy does, whose product with x may overflow.
+static void mish_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
+  sp_value x = sp_input(call, "x"), gate = sp_unary("tanh", sp_unary("softplus", x));
+  sp_value slope = sp_sub(1, sp_square(gate));
+  slope = sp_mul(slope, sp_sigmoid(x));
+  dx[0] = sp_mul(*dy, sp_add(gate, sp_mul(x, slope)));
+}
 
 // gelu(x) = x * gate(x). The approximation's (1 + tanh(u)) / 2 is sigmoid(2 u), which does not
 // cancel in the negative tail.
@@ -95,7 +105,7 @@ static const sp_op_spec ops[] = {
         "x where it is positive, and alpha * (exp(x) - 1) elsewhere.")},
     {OP(selu, "x: float", "1.0507 * elu(x, alpha=1.6733), which keeps a variance of 1.")},
     {OP(silu, "x: float", "x * sigmoid(x)."), .grad = silu_grad},
-    {OP(mish, "x: float", "x * tanh(softplus(x)).")},
+    {OP(mish, "x: float", "x * tanh(softplus(x))."), .grad = mish_grad},
     {OP(softsign, "x: float", "x / (1 + abs(x))."), .grad = softsign_grad},
     {OP(hardswish, "x: float", "x * relu6(x + 3) / 6.")},
     {OP(hardsigmoid, "x: float", "x / 6 + 0.5, limited to [0, 1].")},

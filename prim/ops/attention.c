@@ -22,9 +22,22 @@ static sp_value safe_softmax(const sp_call *call) {
   return sp_mul(powers, sp_div(1, sp_where(is_masked, 1, sp_sum(powers, axis_of(call), true))));
 }
 
+static sp_value through_shares(const sp_call *call, sp_value shares, sp_value dy) {
+  return sp_mul(shares, sp_sub(dy, sp_sum(sp_mul(shares, dy), axis_of(call), true)));
+}
+
+// A hidden row's shares are NaN. A program that replaces them, as exported attention does, sends
+// back a gradient of 0, which must stay 0.
+static sp_value without_unused_nan(sp_value shares, sp_value dy) {
+  return sp_where(sp_equal(dy, 0), sp_where(sp_equal(shares, shares), shares, 0), shares);
+}
+
 static void softmax_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
-  sp_value y = sp_output(call);
-  dx[0] = sp_mul(y, sp_sub(*dy, sp_sum(sp_mul(y, *dy), axis_of(call), true)));
+  dx[0] = through_shares(call, without_unused_nan(sp_output(call), *dy), *dy);
+}
+
+static void safe_softmax_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
+  dx[0] = through_shares(call, sp_output(call), *dy);
 }
 
 static sp_value log_softmax(const sp_call *call) {
@@ -34,7 +47,7 @@ static sp_value log_softmax(const sp_call *call) {
 
 static void log_softmax_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   sp_value shares = along("softmax", sp_input(call, "x"), sp_int_attr(call, "axis"));
-  dx[0] = sp_sub(*dy, sp_mul(shares, sp_sum(*dy, axis_of(call), true)));
+  dx[0] = sp_sub(*dy, sp_mul(without_unused_nan(shares, *dy), sp_sum(*dy, axis_of(call), true)));
 }
 
 static sp_shape with_heads_and_rows(sp_value x, sp_dim heads, sp_dim rows) {
@@ -97,7 +110,7 @@ static const sp_op_spec ops[] = {
     {"softmax", ALONG_AXIS, "exp(x) divided by its sum along the axis.",
      "%x: f32[n, d] | softmax(%x)", softmax, .grad = softmax_grad},
     {"safe_softmax", ALONG_AXIS, "softmax, except that a row of -inf gives zeros, not NaN.",
-     "%x: f32[n, d] | safe_softmax(%x)", safe_softmax, .grad = softmax_grad},
+     "%x: f32[n, d] | safe_softmax(%x)", safe_softmax, .grad = safe_softmax_grad},
     {"log_softmax", ALONG_AXIS, "The logarithm of softmax, accurate for small probabilities too.",
      "%x: f32[n, d] | log_softmax(%x)", log_softmax, .grad = log_softmax_grad},
     {"attention",

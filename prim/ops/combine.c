@@ -30,8 +30,24 @@ BINARY_RULE(logical_xor, sp_xor(truth_of(x), truth_of(y)))
 BINARY_RULE(fmax, first_if(at_most(y, x), x, y))
 BINARY_RULE(fmin, first_if(at_most(x, y), x, y))
 BINARY_RULE(heaviside, sp_where(sp_equal(x, 0), y, sp_cast(sp_greater(x, 0), x->dtype)))
-BINARY_RULE(lerp, sp_add(x, sp_mul(sp_input(call, "weight"), sp_sub(y, x))))
 // clang-format on
+
+// Measured from the nearer end, so that both ends are exact. Ends that are infinitely far apart are
+// weighted one by one.
+static sp_value lerp_rule(const sp_call *call) {
+  sp_value x = sp_input(call, "x"), y = sp_input(call, "y"), weight = sp_input(call, "weight");
+  sp_value gap = sp_sub(y, x), past_y = sp_sub(weight, 1), is_near_x = sp_less(weight, 0.5);
+  sp_value near = sp_mul(sp_where(is_near_x, weight, past_y), gap), apart = sp_mul(weight, y);
+  near = sp_add(sp_where(is_near_x, x, y), near);
+  apart = sp_sub(apart, sp_mul(past_y, x));
+  return sp_where(sp_is_infinite(gap), apart, near);
+}
+
+static void lerp_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
+  dx[0] = sp_mul(*dy, sp_sub(1, sp_input(call, "weight")));
+  dx[1] = sp_mul(*dy, sp_input(call, "weight"));
+  dx[2] = sp_mul(*dy, sp_sub(sp_input(call, "y"), sp_input(call, "x")));
+}
 
 // long * sqrt(1 + (short / long)^2), whose square neither overflows nor vanishes.
 static sp_value hypot_rule(const sp_call *call) {
@@ -70,24 +86,16 @@ static sp_value masked_fill(const sp_call *call) {
 }
 
 static sp_value bound_of(const sp_call *call, const char *name) {
+  if (!sp_has(call, name)) return NULL;
   const sp_arg *bound = sp_attr(call, name);
   if (bound->kind == SP_ARG_REAL && isnan(bound->as.real))
     sp_reject(call, "'%s' must not be NaN", name);
   return sp_scalar_like(sp_input(call, "x"), *bound);
 }
 
-// Not maximum and minimum, which would halve the gradient at a bound.
 static sp_value clip(const sp_call *call) {
-  sp_value x = sp_input(call, "x");
-  if (sp_has(call, "min")) {
-    sp_value low = bound_of(call, "min");
-    x = sp_where(sp_less(x, low), low, x);
-  }
-  if (sp_has(call, "max")) {
-    sp_value high = bound_of(call, "max");
-    x = sp_where(sp_less(high, x), high, x);
-  }
-  return x;
+  sp_value low = bound_of(call, "min");
+  return sp_clamp(sp_input(call, "x"), low, bound_of(call, "max"));
 }
 
 static sp_value scale(const sp_call *call) {
@@ -120,8 +128,9 @@ static const sp_op_spec ops[] = {
      .grad = hypot_grad},
     {OP(logaddexp, "float", "f32", "log(exp(x) + exp(y)), without overflow on the way."),
      .grad = logaddexp_grad},
-    {"lerp", "x: float, y: float, weight: float", "x + weight * (y - x).",
-     "%x: f32[n, d], %y: f32[d], %w: f32[n, 1] | lerp(%x, %y, %w)", lerp_rule},
+    {"lerp", "x: float, y: float, weight: float",
+     "x + weight * (y - x), exact at the weights 0 and 1.",
+     "%x: f32[n, d], %y: f32[d], %w: f32[n, 1] | lerp(%x, %y, %w)", lerp_rule, .grad = lerp_grad},
     {"masked_fill", "x: any, mask: bool, value: any",
      "The value where the mask is true, and x elsewhere.",
      "%x: f32[n, d], %m: bool[d] | masked_fill(%x, %m, -2)", masked_fill},

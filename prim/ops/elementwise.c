@@ -1,4 +1,5 @@
 // The elementwise primitives. Operands broadcast as in NumPy, and integers wrap.
+#include <float.h>
 #include <math.h>
 
 #include "prim/rules/build.h"
@@ -252,25 +253,36 @@ static void mod_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   dx[1] = sp_neg(sp_mul(*dy, sp_floor_div(sp_input(call, "x"), sp_input(call, "y"))));
 }
 
-// x^0 is constant in x, and 0^y in y; the guards keep 0 * inf out of both.
-static void pow_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
-  sp_value x = sp_input(call, "x"), y = sp_input(call, "y"), at_zero = sp_equal(x, 0);
-  sp_value lowered =
-      sp_where(sp_equal(y, 0), sp_where(at_zero, sp_scalar_like(y, 0), -1), sp_sub(y, 1));
-  dx[0] = sp_mul(*dy, sp_mul(y, sp_pow(x, lowered)));
-  dx[1] = sp_mul(*dy, sp_mul(sp_output(call), sp_log(sp_where(at_zero, 1, x))));
+// x^(y - 1), for the slope y * x^(y - 1). Where y is 0 and 1 / x is not finite it is 1, since x^0
+// is constant. Elsewhere it stays 1 / x, which is the slope's own gradient in y.
+static sp_value lowered_power(sp_value x, sp_value y) {
+  sp_value has_inverse = sp_greater(sp_abs(x), x->dtype == SP_F64 ? DBL_MIN : (double)FLT_MIN);
+  sp_value from_zero = sp_where(has_inverse, sp_scalar_like(y, -1), 0);
+  sp_value lowered = sp_sub(y, 1);
+  return sp_pow(x, sp_where(sp_equal(y, 0), from_zero, lowered));
 }
 
-// Both sides are scaled by the larger, so that their squares neither overflow nor vanish.
+// 0^y for y >= 0, and inf^y for y < 0, are constant in y, so their logarithm is left out.
+static void pow_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
+  sp_value x = sp_input(call, "x"), y = sp_input(call, "y");
+  sp_value flat_base = sp_where(sp_less(y, 0), sp_scalar_like(x, INFINITY), 0);
+  dx[0] = sp_mul(*dy, sp_mul(y, lowered_power(x, y)));
+  dx[1] = sp_mul(*dy, sp_mul(sp_output(call), sp_log(sp_where(sp_equal(x, flat_base), 1, x))));
+}
+
+// Both sides are scaled by the larger, so that their squares neither overflow nor vanish. At the
+// origin and at infinity the gradient is 0.
 static void atan2_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   sp_value rise = sp_input(call, "x"), run = sp_input(call, "y");
   sp_value larger = sp_stop_gradient(sp_maximum(sp_abs(rise), sp_abs(run)));
-  sp_value at_origin = sp_equal(larger, 0), scale = sp_where(at_origin, 1, larger);
-  sp_value a = sp_div(rise, scale), b = sp_div(run, scale);
-  sp_value norm = sp_where(at_origin, 1, sp_add(sp_mul(a, a), sp_mul(b, b)));
-  sp_value weight = sp_div(sp_div(*dy, norm), scale);
-  dx[0] = sp_mul(weight, b);
-  dx[1] = sp_neg(sp_mul(weight, a));
+  sp_value is_flat = sp_or(sp_equal(larger, 0), sp_equal(larger, INFINITY));
+  sp_value scale = sp_where(is_flat, 1, larger);
+  sp_value a = sp_div(sp_where(is_flat, 0, rise), scale);
+  sp_value b = sp_div(sp_where(is_flat, 0, run), scale);
+  sp_value norm = sp_where(is_flat, 1, sp_add(sp_mul(a, a), sp_mul(b, b)));
+  sp_value divisor = sp_mul(norm, scale);
+  dx[0] = sp_div(sp_mul(*dy, b), divisor);
+  dx[1] = sp_neg(sp_div(sp_mul(*dy, a), divisor));
 }
 
 // The side that loses gets nothing, and a tie is shared.

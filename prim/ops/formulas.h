@@ -25,12 +25,31 @@ static inline sp_value sp_sigmoid(sp_value x) { return sp_unary("sigmoid", x); }
 static inline sp_value sp_is_nan(sp_value x) { return sp_not(sp_equal(x, x)); }
 static inline sp_value sp_is_infinite(sp_value x) { return sp_equal(sp_abs(x), INFINITY); }
 
+// A bound may be NULL. Not maximum and minimum, which would halve the gradient at a bound.
+static inline sp_value sp_clamp(sp_value x, sp_value low, sp_value high) {
+  if (low) x = sp_where(sp_less(x, low), low, x);
+  return high ? sp_where(sp_less(high, x), high, x) : x;
+}
+
 static inline sp_value sp_mean(sp_value x, sp_axes axes, bool keepdim) {
   return sp_div(sp_sum(x, axes, keepdim), sp_count(x, axes));
 }
 
-static inline sp_value sp_centered(sp_value x, sp_axes axes) {
-  return sp_sub(x, sp_mean(x, axes, true));
+// The distances of x from its mean, and the sum of their squares with the axes kept.
+typedef struct {
+  sp_value centered, squares;
+} sp_spread;
+
+// A rounded mean leaves equal values a small distance d from it, which a norm would magnify. So the
+// pass that sums d^2 also sums d, and takes its mean e out: sum((d - e)^2) = sum(d^2) - e sum(d).
+// That holds for any first mean, which therefore needs no gradient.
+static inline sp_spread sp_spread_of(sp_value x, sp_axes axes) {
+  sp_value rough = sp_sub(x, sp_stop_gradient(sp_mean(x, axes, true)));
+  sp_value total = sp_sum(rough, axes, true), squares = sp_sum(sp_square(rough), axes, true);
+  sp_value slip = sp_div(total, sp_dim_max(sp_count(x, axes), 1)), excess = sp_mul(slip, total);
+  sp_value corrected = sp_where(sp_less(squares, excess), 0, sp_sub(squares, excess));
+  return (sp_spread){sp_sub(rough, slip),
+                     sp_where(sp_equal(squares, INFINITY), squares, corrected)};
 }
 
 // What to subtract before exp, so that it cannot overflow. The results do not depend on it.

@@ -18,13 +18,13 @@ static sp_value mse_loss(const sp_call *call) {
   return reduced(call, sp_unary("square", error_of(call)));
 }
 
+// With the slope s, which is the error limited to delta, both pieces are s * (error - s / 2).
 static sp_value huber_loss(const sp_call *call) {
   double delta = sp_real_attr(call, "delta");
   if (!(delta > 0)) sp_reject(call, "'delta' must be positive");
-  sp_value error = error_of(call), size = sp_abs(error);
-  sp_value near = sp_mul(sp_unary("square", error), 0.5);
-  return reduced(call,
-                 sp_where(sp_less(size, delta), near, sp_mul(sp_sub(size, delta / 2), delta)));
+  sp_value error = error_of(call), least = sp_scalar_like(error, -delta);
+  sp_value slope = sp_clamp(error, least, sp_scalar_like(error, delta));
+  return reduced(call, sp_mul(slope, sp_sub(error, sp_mul(slope, 0.5))));
 }
 
 // The cross entropy of the target, given the logarithms of the two outcomes' probabilities.
@@ -93,15 +93,17 @@ static sp_value cross_entropy(const sp_call *call) {
 static sp_value row_weights(const sp_call *call, sp_value dy) {
   if (sp_attr_is(call, "reduction", "none")) dy = sp_unsqueeze(dy, CLASS_AXIS);
   if (sp_attr_is(call, "reduction", "mean")) dy = sp_div(dy, sp_maximum(counted_rows(call), 1));
-  return sp_where(is_ignored(call), 0, dy);
+  return dy;
 }
 
-// softmax less the label's one-hot row, found by comparison so that nothing is scattered.
+// softmax less the label's one-hot row, found by comparison so that nothing is scattered. An
+// ignored row may hold anything, so it is masked and not multiplied by 0.
 static void cross_entropy_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   sp_value logits = sp_input(call, "logits"), p = sp_unary("softmax", logits);
   sp_value classes = sp_iota(call->function, sp_size(logits, CLASS_AXIS), CLASS_AXIS, 2);
   sp_value excess = sp_where(sp_equal(classes, label_column(call)), sp_sub(p, 1), p);
-  dx[0] = sp_mul(excess, row_weights(call, *dy));
+  sp_value weighted = sp_mul(excess, row_weights(call, *dy));
+  dx[0] = sp_where(is_ignored(call), 0, weighted);
 }
 
 #define REDUCTION "reduction: \"mean\" | \"sum\" | \"none\" = \"mean\""

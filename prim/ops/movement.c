@@ -127,6 +127,11 @@ static sp_value pad_with_copies(const sp_call *call, sp_value x, int axis, sp_di
                                 sp_dim after) {
   sp_function *f = call->function;
   if (sp_dim_is(before, 0) && sp_dim_is(after, 0)) return x;
+  if (sp_attr_is(call, "mode", "wrap")) {
+    x = cropped(x, axis, before, after);
+    before = sp_dim_max(before, 0);
+    after = sp_dim_max(after, 0);
+  }
   sp_dim size = sp_size(x, axis), padded = sp_dim_add(size, sp_dim_add(before, after));
   sp_check(f, sp_dim_ge(padded, 0), "the crop must fit in the axis");
   sp_check(f, sp_dim_or(sp_dim_ge(size, 1), sp_dim_eq(padded, 0)),
@@ -172,7 +177,8 @@ static const sp_op_spec ops[] = {
     {"pad",
      "x: any, *, before: sizes, after: sizes, "
      "mode: \"constant\" | \"edge\" | \"reflect\" | \"wrap\" = \"constant\", value: scalar = 0",
-     "Widens each axis at both ends, with NumPy's modes. A negative entry crops.",
+     "Widens each axis at both ends, with NumPy's modes. A negative entry crops: before wrapping, "
+     "but after reflecting, as in PyTorch.",
      "%x: f32[n + 1, d] | pad(%x, before=[-1, 2], after=[0, 1], value=0.5)", pad},
 };
 SP_OP_FAMILY(movement, ops);

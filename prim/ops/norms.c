@@ -24,15 +24,21 @@ static sp_axes trailing_axes(const sp_call *call) {
   return SP_AXES(sp_axis_attr(call, "axis", rank), rank);
 }
 
+static sp_value standardizing_factor(const sp_call *call) {
+  sp_value x = sp_input(call, "x");
+  sp_axes axes = listed_axes(call);
+  return inverse_deviation(call, sp_div(sp_spread_of(x, axes).squares, sp_count(x, axes)));
+}
+
 static sp_value standardize(const sp_call *call) {
-  sp_value centered = sp_centered(sp_input(call, "x"), listed_axes(call));
-  return sp_mul(centered, inverse_rms(call, centered, listed_axes(call)));
+  sp_value factor = standardizing_factor(call);
+  return sp_mul(sp_spread_of(sp_input(call, "x"), listed_axes(call)).centered, factor);
 }
 
 // dx = (dy - y mean(dy y) - mean(dy)) / deviation; both means come from one pass over the row.
 static void standardize_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   sp_axes axes = listed_axes(call);
-  sp_value factor = inverse_rms(call, sp_centered(sp_input(call, "x"), axes), axes);
+  sp_value factor = standardizing_factor(call);
   dx[0] = sp_mul(sp_sub(across(*dy, sp_output(call), axes), sp_mean(*dy, axes, true)), factor);
 }
 

@@ -35,7 +35,11 @@ static sp_value linear(const sp_call *call) {
   return sp_has(call, "bias") ? sp_add(product, sp_input(call, "bias")) : product;
 }
 
-static sp_value scaled(sp_value x, double factor) { return factor == 1 ? x : sp_mul(x, factor); }
+// As in BLAS, a term whose factor is 0 is not read, so a NaN in it does not spread.
+static sp_value scaled(sp_value x, double factor) {
+  if (factor == 0) return sp_zeros_like(x);
+  return factor == 1 ? x : sp_mul(x, factor);
+}
 
 static sp_value add_product(const sp_call *call, sp_value product) {
   product = scaled(product, sp_real_attr(call, "alpha"));
@@ -81,9 +85,11 @@ static const sp_op_spec ops[] = {
     {"linear", "x: number, weight: number, bias: number?",
      "matmul(x, weight) + bias, with the weight as [in, out].",
      "%x: f32[b, n, k], %w: f32[k, 5], %c: f32[5] | linear(%x, %w, %c)", linear},
-    {"addmm", ADDS_A_PRODUCT, "beta * c + alpha * matmul(x, y), for two matrices.",
+    {"addmm", ADDS_A_PRODUCT,
+     "beta * c + alpha * matmul(x, y), for two matrices. A factor of 0 ignores its term, even a "
+     "NaN.",
      "%c: f32[m], %x: f32[n, k], %y: f32[k, m] | addmm(%c, %x, %y, alpha=2)", addmm},
-    {"baddbmm", ADDS_A_PRODUCT, "beta * c + alpha * bmm(x, y).",
+    {"baddbmm", ADDS_A_PRODUCT, "beta * c + alpha * bmm(x, y). A factor of 0 ignores its term.",
      "%c: f32[m], %x: f32[b, n, k], %y: f32[b, k, m] | baddbmm(%c, %x, %y, beta=0.5)", baddbmm},
     {"kron", "x: number, y: number",
      "The Kronecker product: a block for each element of x, which is y times that element.",

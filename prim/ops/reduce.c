@@ -93,12 +93,14 @@ static void sum_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   dx[0] = sp_expand(with_kept_axes(call, *dy), sp_shape_of(sp_input(call, "x")));
 }
 
-// Tied maxima share the gradient; in a row with NaN, the NaNs do.
+// Tied maxima share the gradient; in a row with NaN, the NaNs do. They are counted in the
+// type that x computes in, since f16 cannot count far.
 static void reduce_max_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   sp_value x = sp_input(call, "x");
   sp_value wins = sp_or(sp_equal(x, with_kept_axes(call, sp_output(call))), sp_not(sp_equal(x, x)));
-  sp_value winners = sp_sum(sp_cast(wins, x->dtype), axes_of(call), true);
-  dx[0] = sp_where(wins, sp_div(with_kept_axes(call, *dy), sp_maximum(winners, 1)), 0);
+  sp_value whole = sp_widen(with_kept_axes(call, *dy), NULL);
+  sp_value winners = sp_sum(sp_cast(wins, whole->dtype), axes_of(call), true);
+  dx[0] = sp_where(wins, sp_div(whole, sp_maximum(winners, 1)), 0);
 }
 
 static sp_type argmax_infer(const sp_call *call) {

@@ -20,7 +20,8 @@ static sp_value nearest(sp_value x, int axis, sp_dim wanted) {
   return pixels_at(x, axis, sp_floor_div(scaled, sp_dim_max(wanted, 1)));
 }
 
-// x between its pixels, at numerators / denominator.
+// x between its pixels, at numerators / denominator. On a pixel the neighbour is masked, so that a
+// NaN does not spread along an axis that keeps its size.
 static sp_value interpolated(sp_value x, int axis, sp_value numerators, sp_dim denominator) {
   sp_value left = sp_floor_div(numerators, denominator);
   sp_value right = sp_minimum(sp_add(left, 1), sp_dim_sub(sp_size(x, axis), 1));
@@ -28,7 +29,8 @@ static sp_value interpolated(sp_value x, int axis, sp_value numerators, sp_dim d
   while (share->rank < x->rank - axis) share = sp_unsqueeze(share, 1);
   sp_value from_left = pixels_at(x, axis, left);
   from_left = sp_mul(from_left, sp_sub(1, share));
-  return sp_add(from_left, sp_mul(pixels_at(x, axis, right), share));
+  sp_value neighbour = pixels_at(x, axis, right);
+  return sp_add(from_left, sp_mul(sp_where(sp_equal(share, 0), -0.0, neighbour), share));
 }
 
 // Pixel i lies at i * (size - 1) / (wanted - 1), or by centres at (i + 1/2) * size / wanted - 1/2.

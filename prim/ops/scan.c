@@ -61,12 +61,16 @@ static sp_value shifted(sp_value x, int axis, bool forward) {
 }
 
 // db[i] = dy[i] + a[i + 1] * db[i + 1] is the same scan backward, and da[i] = db[i] * y[i - 1].
+// The first a is never read, so its gradient is 0 even beside an infinite db.
 static void scan_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   int axis = sp_axis_of(call);
   bool reverse = sp_flag_attr(call, "reverse");
   dx[1] = SP_OP(call->function, "linear_scan", SP_ARG(shifted(sp_input(call, "a"), axis, reverse)),
                 SP_ARG(*dy), SP_ATTR("axis", axis), SP_ATTR("reverse", sp_bool_arg(!reverse)));
-  dx[0] = sp_mul(dx[1], shifted(sp_output(call), axis, !reverse));
+  sp_dim size = sp_size(*dy, axis);
+  sp_dim first = reverse ? sp_dim_sub(size, 1) : sp_size_of(call->function, 0);
+  sp_value is_first = sp_equal(sp_iota(call->function, size, axis, dy[0]->rank), first);
+  dx[0] = sp_where(is_first, 0, sp_mul(dx[1], shifted(sp_output(call), axis, !reverse)));
 }
 
 static void cummax_line(const line *l) {

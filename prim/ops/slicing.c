@@ -116,6 +116,10 @@ static sp_value slice_normalize(sp_call *call) {
     sp_dim end = b.limit[axis] ? clamped(b.limit[axis], size) : size;
     b.start[axis] = b.start[axis] ? sp_dim_min(clamped(b.start[axis], size), end)
                                   : sp_size_of(call->function, 0);
+    if (sp_range_of(b.step[axis]).low >= SP_MAX_TENSOR_BYTES) {  // It reaches no second element.
+      end = sp_dim_min(end, sp_dim_add(b.start[axis], 1));
+      b.step[axis] = sp_size_of(call->function, 1);
+    }
     b.limit[axis] = sp_same_dim(end, size) ? NULL : end;
     if (sp_dim_is(b.start[axis], 0) && !b.limit[axis] && sp_dim_is(b.step[axis], 1))
       b.axes &= ~SP_AXIS(axis);

@@ -97,8 +97,8 @@ static sp_value degrees_of_freedom(const sp_call *call) {
 }
 
 static sp_value var_rule(const sp_call *call) {
-  sp_value squares = sp_square(sp_centered(sp_input(call, "x"), axes_of(call)));
-  return sp_div(sp_sum(squares, axes_of(call), keepdim(call)), degrees_of_freedom(call));
+  sp_value squares = sp_spread_of(sp_input(call, "x"), axes_of(call)).squares;
+  return as_result(call, sp_div(squares, degrees_of_freedom(call)));
 }
 
 // Centered values sum to 0, so nothing flows through the mean.
@@ -106,7 +106,7 @@ static void var_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   sp_value x = sp_input(call, "x"),
            kept = sp_reshape(*dy, sp_reduced_shape(x, axes_of(call), true));
   sp_value weight = sp_div(sp_mul(kept, 2), degrees_of_freedom(call));
-  dx[0] = sp_mul(sp_centered(x, axes_of(call)), weight);
+  dx[0] = sp_mul(sp_spread_of(x, axes_of(call)).centered, weight);
 }
 
 static sp_value std_rule(const sp_call *call) {
