@@ -15,6 +15,7 @@ const char *sp_version(void) { return SP_VERSION; }
 
 void sp_context_init(sp_context *context, const sp_allocator *allocator) {
   context->allocator = *allocator;
+  context->cancel = (sp_cancel){0};
   context->guard = NULL;
   context->raised.status = context->kept.status = SP_OK;
   context->arena = NULL;
@@ -59,6 +60,10 @@ sp_status sp_context_report(sp_context *context, const char *message) {
   sp_fail(context, SP_ERROR_INVALID, "%s", message ? message : "the host reported a failure");
 }
 
+void sp_context_set_cancel(sp_context *context, bool (*cancelled)(void *), void *user) {
+  if (context) context->cancel = (sp_cancel){cancelled, user};
+}
+
 void sp_text_free(sp_context *context, char *text) {
   if (context) sp_release(context, text);
 }
@@ -86,7 +91,9 @@ static void record(sp_context *context, sp_status status, const char *format, va
   sp_error error = {.status = status};  // The arguments may point into the last error.
   if (vsnprintf(error.message, sizeof error.message, format, arguments) >=
       (int)sizeof error.message) {
-    memcpy(error.message + sizeof error.message - 4, "...", 4);
+    char *end = error.message + sizeof error.message - 4;
+    while (end > error.message && (*end & 0xc0) == 0x80) end--;  // Not inside a character.
+    memcpy(end, "...", 4);
   }
   context->raised = error;
 }
@@ -128,6 +135,18 @@ void sp_prefix_error(sp_context *context, const char *prefix) {
   message[length] = ':';
   message[length + 1] = ' ';
   message[capacity - 1] = '\0';
+}
+
+void sp_read_options(sp_context *context, void *into, size_t size, const void *given,
+                     size_t given_size) {
+  memset(into, 0, size);
+  if (!given) return;
+  for (size_t i = size; i < given_size; i++) {
+    if (((const char *)given)[i])
+      sp_fail(context, SP_ERROR_UNSUPPORTED, "an option is set that needs a later symprim than %s",
+              SP_VERSION);
+  }
+  memcpy(into, given, size < given_size ? size : given_size);
 }
 
 void *sp_allocate(sp_context *context, size_t bytes) {

@@ -14,8 +14,15 @@ typedef struct sp_guard {
   struct sp_guard *outer;
 } sp_guard;
 
+// The host's way to stop long work. See cancel.h.
+typedef struct {
+  bool (*cancelled)(void *user);
+  void *user;
+} sp_cancel;
+
 struct sp_context {
   sp_allocator allocator;
+  sp_cancel cancel;
   sp_guard *guard;
   sp_error raised;  // The failure that is unwinding.
   sp_error kept;    // The first one that reached the host.
@@ -65,6 +72,11 @@ void sp_context_init(sp_context *context, const sp_allocator *allocator);
 static inline void sp_require(sp_context *context, const void *pointer, const char *what) {
   if (!pointer) sp_fail(context, SP_ERROR_INVALID, "%s is NULL", what);
 }
+
+// Copies the host's struct of options, which may be NULL or come from the headers of another
+// release. Fields that it lacks become zero, and fields that this release lacks must be zero.
+void sp_read_options(sp_context *context, void *into, size_t size, const void *given,
+                     size_t given_size);
 
 void *sp_allocate(sp_context *context, size_t bytes);
 void sp_release(sp_context *context, void *memory);

@@ -3,17 +3,66 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "base/text.h"
 
 static _Noreturn void fail_io(sp_context *context, const char *verb, const char *path, int code) {
   sp_fail(context, SP_ERROR_IO, "cannot %s '%s': %s", verb, path,
           code ? strerror(code) : "the file ends too soon");
+}
+
+enum { MOST_LINKS = 40, NO_DESCRIPTOR = -1 };
+
+// Whether the path's first `length` bytes name the folder of this process's descriptors.
+static bool lists_descriptors(const char *path, int length) {
+  char folder[PATH_MAX + 1], resolved[PATH_MAX], own[PATH_MAX];
+  snprintf(folder, sizeof folder, "%.*s.", length, path);
+  return realpath(folder, resolved) && realpath("/proc/self/fd", own) && strcmp(resolved, own) == 0;
+}
+
+// Follows links to the file that `path` means, which need not exist yet. If they lead to an open
+// descriptor, as /dev/stdout does, returns it: opening that anew would lose its offset and flags.
+static int follow_links(const char *path, char target[PATH_MAX]) {
+  snprintf(target, PATH_MAX, "%s", path);
+  for (int i = 0; i < MOST_LINKS; i++) {
+    char link[PATH_MAX];
+    ssize_t length = readlink(target, link, sizeof link);
+    if (length <= 0) break;
+    size_t folder = (size_t)(sp_file_name_of(target) - target);
+    if (lists_descriptors(target, (int)folder)) return (int)strtol(target + folder, NULL, 10);
+    if (*link == '/') folder = 0;
+    if (folder + (size_t)length >= PATH_MAX) break;
+    *(char *)mempcpy(target + folder, link, (size_t)length) = '\0';
+  }
+  return NO_DESCRIPTOR;
+}
+
+bool sp_is_stream(const char *path) {
+  char target[PATH_MAX];
+  struct stat status;
+  return follow_links(path, target) != NO_DESCRIPTOR ||
+         (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
+}
+
+static int open_stream(const char *path, int flags) {
+  char target[PATH_MAX];
+  int descriptor = follow_links(path, target);
+  return descriptor == NO_DESCRIPTOR ? open(path, flags | O_CLOEXEC | O_NOCTTY)
+                                     : fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+}
+
+// After a read or write that failed: whether to try again. The host's descriptor may not block.
+static bool may_retry(int file, short event) {
+  if (errno != EAGAIN) return errno == EINTR;
+  poll(&(struct pollfd){file, event}, 1, -1);
+  return true;
 }
 
 int64_t sp_file_size(sp_context *context, const char *path) {
@@ -39,22 +88,23 @@ static _Noreturn void fail_too_large(sp_context *context, const char *path, size
 
 // For pipes, whose size is not known beforehand.
 static sp_bytes read_stream(sp_arena *arena, const char *path, size_t limit) {
-  FILE *file = fopen(path, "rbe");
-  if (!file) fail_io(arena->context, "read", path, errno);
+  int file = open_stream(path, O_RDONLY);
+  if (file < 0) fail_io(arena->context, "read", path, errno);
   sp_guard guard;
   if (SP_FAILED(arena->context, &guard)) {
-    fclose(file);
+    close(file);
     sp_fail_again(arena->context);
   }
   sp_text text = {arena};
   char block[4096];
-  for (size_t size; (size = fread(block, 1, sizeof block, file)) > 0;) {
-    if (text.length + size > limit) fail_too_large(arena->context, path, limit);
-    sp_write_bytes(&text, block, size);
+  for (ssize_t size; (size = read(file, block, sizeof block)) != 0;) {
+    if (size < 0 && !may_retry(file, POLLIN)) fail_io(arena->context, "read", path, errno);
+    if (size > 0) sp_write_bytes(&text, block, (size_t)size);
+    if (text.length > limit) fail_too_large(arena->context, path, limit);
+    sp_stop_if_cancelled(arena->context);
   }
-  if (ferror(file)) fail_io(arena->context, "read", path, errno);
   sp_leave(arena->context);
-  fclose(file);
+  close(file);
   return (sp_bytes){sp_text_string(&text), text.length};
 }
 
@@ -74,7 +124,7 @@ static int write_parts(int file, const sp_bytes *parts, int count) {
     for (size_t done = 0; done < parts[i].size && !code;) {
       ssize_t written = write(file, (const char *)parts[i].data + done, parts[i].size - done);
       if (written >= 0) done += (size_t)written;
-      if (written < 0 && errno != EINTR) code = errno;
+      if (written < 0 && !may_retry(file, POLLOUT)) code = errno;
     }
   }
   return close(file) != 0 && !code ? errno : code;
@@ -95,16 +145,20 @@ static int create_draft(sp_arena *arena, draft *d, const char *target, mode_t mo
   }
 }
 
-// A device or a pipe must not be replaced, so it is written directly.
-static void write_draft(sp_arena *arena, draft *d, const sp_file *file) {
+// A stream must not be replaced, so it is written directly.
+static int open_draft(sp_arena *arena, draft *d, const char *path) {
   struct stat status;
-  char resolved[PATH_MAX];
+  char target[PATH_MAX];
+  bool exists = stat(path, &status) == 0;
+  if (!exists && errno != ENOENT) return -1;
+  if (follow_links(path, target) != NO_DESCRIPTOR || (exists && !S_ISREG(status.st_mode)))
+    return open_stream(path, O_WRONLY);
+  return create_draft(arena, d, target, exists ? status.st_mode & 0777 : 0666);
+}
+
+static void write_draft(sp_arena *arena, draft *d, const sp_file *file) {
   const char *path = file->path;
-  int opened = stat(path, &status) != 0 ? create_draft(arena, d, path, 0666)
-               : S_ISREG(status.st_mode)
-                   ? create_draft(arena, d, realpath(path, resolved) ? resolved : path,
-                                  status.st_mode & 0777)
-                   : open(path, O_WRONLY | O_CLOEXEC);
+  int opened = open_draft(arena, d, path);
   int code = opened < 0 ? errno : write_parts(opened, file->parts, file->count);
   if (code) fail_io(arena->context, "write", path, code);
 }

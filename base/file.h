@@ -14,6 +14,9 @@ void sp_read_file_part(sp_context *context, const char *path, int64_t offset, vo
                        size_t size);
 int64_t sp_file_size(sp_context *context, const char *path);
 
+// Whether it is a device, a pipe or an open descriptor such as /dev/stdout, and so has no folder.
+bool sp_is_stream(const char *path);
+
 typedef struct {
   const char *path;
   const sp_bytes *parts;

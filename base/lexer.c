@@ -11,6 +11,14 @@ bool sp_is_word(const char *text) {
   return !*text;
 }
 
+bool sp_is_dotted_name(const char *text) {
+  for (; is_letter(*text); text++) {
+    while (is_letter(*text) || is_digit(*text)) text++;
+    if (*text != '.') return !*text;
+  }
+  return false;
+}
+
 static char ahead(const sp_lexer *lexer, int distance) {
   if (lexer->end - lexer->at <= distance) return '\0';
   return lexer->at[distance];
@@ -209,20 +217,36 @@ const char *sp_lex_name(sp_lexer *lexer, const char *wanted) {
   return sp_arena_text(lexer->arena, token.start, token.length);
 }
 
-int64_t sp_lex_integer(sp_lexer *lexer, bool negated) {
+const char *sp_lex_dotted_name(sp_lexer *lexer, const char *wanted) {
+  if (lexer->token.kind != SP_TOKEN_WORD) sp_lex_unexpected(lexer, wanted);
+  while (ahead(lexer, 0) == '.' && is_letter(ahead(lexer, 1))) {
+    step(lexer);
+    scan(lexer);
+  }
+  lexer->token.length = (size_t)(lexer->at - lexer->token.start);
+  return sp_lex_name(lexer, wanted);
+}
+
+static uint64_t lex_magnitude(sp_lexer *lexer, uint64_t greatest) {
   sp_token token = lexer->token;
   if (token.kind != SP_TOKEN_INTEGER) sp_lex_unexpected(lexer, "an integer");
-  int64_t value = 0;
+  uint64_t value = 0;
   for (size_t i = 0; i < token.length; i++) {
-    int digit = token.start[i] - '0';
     if (__builtin_mul_overflow(value, 10, &value) ||
-        __builtin_add_overflow(value, negated ? -digit : digit, &value)) {
+        __builtin_add_overflow(value, token.start[i] - '0', &value) || value > greatest) {
       sp_fail_at(lexer->arena->context, token.line, token.column, "this integer overflows 64 bits");
     }
   }
   sp_lex_next(lexer);
   return value;
 }
+
+int64_t sp_lex_integer(sp_lexer *lexer, bool negated) {
+  uint64_t magnitude = lex_magnitude(lexer, (uint64_t)INT64_MAX + negated);
+  return (int64_t)(negated ? 0 - magnitude : magnitude);
+}
+
+uint64_t sp_lex_unsigned(sp_lexer *lexer) { return lex_magnitude(lexer, UINT64_MAX); }
 
 void sp_lex_descend(sp_lexer *lexer) {
   if (++lexer->nesting > SP_MAX_NESTING) {

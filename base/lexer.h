@@ -44,10 +44,14 @@ bool sp_lex_more(sp_lexer *lexer, int items_so_far, const char *closing);
 
 // A word, or a string with its escapes read.
 const char *sp_lex_name(sp_lexer *lexer, const char *wanted);
+// A word, or words joined by dots.
+const char *sp_lex_dotted_name(sp_lexer *lexer, const char *wanted);
 int64_t sp_lex_integer(sp_lexer *lexer, bool negated);
+uint64_t sp_lex_unsigned(sp_lexer *lexer);
 
 // Recursive parsers count their depth, so that input cannot overflow the stack.
 void sp_lex_descend(sp_lexer *lexer);
 void sp_lex_ascend(sp_lexer *lexer);
 
 bool sp_is_word(const char *text);
+bool sp_is_dotted_name(const char *text);

@@ -58,15 +58,34 @@ char *sp_format(sp_arena *arena, const char *format, ...) {
   return text.bytes;
 }
 
+// RFC 3629 allows no overlong form, no surrogate, and nothing past U+10FFFF.
+int sp_printable_length(const char *text) {
+  static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+  const unsigned char *at = (const unsigned char *)text;
+  if (*at < 0xc0 || *at > 0xf4) return *at >= ' ' && *at < 0x7f;
+  int length = 2 + (*at >= 0xe0) + (*at >= 0xf0);
+  uint32_t code = *at & 0x7fU >> length;
+  for (int i = 1; i < length; i++) {
+    if ((at[i] & 0xc0) != 0x80) return 0;
+    code = code << 6 | (at[i] & 0x3fU);
+  }
+  bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code < least[length] || code > 0x10ffff || is_surrogate ? 0 : length;
+}
+
+bool sp_is_printable(const char *text) {
+  while (sp_printable_length(text)) text += sp_printable_length(text);
+  return !*text;
+}
+
 void sp_write_quoted(sp_text *text, const char *string) {
   sp_write(text, "\"");
-  for (const unsigned char *at = (const unsigned char *)string; *at; at++) {
-    if (*at < ' ' || *at == 0x7f) {
-      sp_writef(text, "\\x%02x", *at);
-    } else {
-      if (*at == '"' || *at == '\\') sp_write(text, "\\");
-      sp_write_bytes(text, at, 1);
-    }
+  for (const char *at = string; *at;) {
+    int length = sp_printable_length(at);
+    if (*at == '"' || *at == '\\') sp_write(text, "\\");
+    sp_write_bytes(text, at, (size_t)length);
+    if (!length) sp_writef(text, "\\x%02x", (unsigned char)*at);
+    at += length ? length : 1;
   }
   sp_write(text, "\"");
 }

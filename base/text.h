@@ -15,7 +15,10 @@ void sp_write_bytes(sp_text *text, const void *bytes, size_t length);
 void sp_write(sp_text *text, const char *string);
 void sp_writef(sp_text *text, const char *format, ...) SP_PRINTF(2);
 void sp_write_list(sp_text *text, const char *format, va_list arguments);
-// In double quotes, with `\"`, `\\` and `\xNN` for control characters.
+// The bytes of the character that `text` starts with, or 0 if that is not printable UTF-8.
+int sp_printable_length(const char *text);
+bool sp_is_printable(const char *text);
+// In double quotes, with `\"`, `\\` and `\xNN` for each byte that is not printable UTF-8.
 void sp_write_quoted(sp_text *text, const char *string);
 // The fewest digits that read back as the same double, or the same float if `single`.
 void sp_write_real(sp_text *text, double value, bool single);

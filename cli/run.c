@@ -41,6 +41,32 @@ static void complete_empty_shape(sp_tensor *tensor, sp_value parameter) {
     tensor->shape[tensor->rank] = sp_dim_value(sp_value_dim(parameter, tensor->rank));
 }
 
+static int require_four_bits(const job *j, int index, sp_dtype dtype) {
+  const sp_tensor *input = &j->inputs[index];
+  int64_t count = 1;
+  for (int axis = 0; axis < input->rank; axis++) count *= input->shape[axis];
+  for (int64_t i = 0; i < count; i++) {
+    int value = ((const uint8_t *)input->data)[i], least = dtype == SP_I4 ? -8 : 0;
+    if (dtype == SP_I4 && value > INT8_MAX) value -= 256;
+    if (value < least || value > least + 15)
+      return input_error("input %%%s: %d is not a value of %s", name_of(j, index), value,
+                         sp_dtype_name(dtype));
+  }
+  return EXIT_DONE;
+}
+
+// .npy has no bf16, i4 or u4, so those come as f32, i8 and u8.
+static int narrow_input(job *j, int index, sp_dtype dtype) {
+  sp_tensor *input = &j->inputs[index], wide = *input;
+  bool packs = (dtype == SP_I4 && wide.dtype == SP_I8) || (dtype == SP_U4 && wide.dtype == SP_U8);
+  if (!packs && !(dtype == SP_BF16 && wide.dtype == SP_F32)) return EXIT_DONE;
+  if (packs && require_four_bits(j, index, dtype) != EXIT_DONE) return EXIT_BAD_INPUT;
+  input->data = NULL;
+  sp_tensor_convert(j->call->context, &wide, dtype, input);
+  sp_tensor_free(j->call->context, &wide);
+  return finish(j->call);
+}
+
 static int read_input(job *j, int index, const char *source) {
   sp_context *context = j->call->context;
   sp_value parameter = sp_function_parameter(j->function, index);
@@ -53,12 +79,7 @@ static int read_input(job *j, int index, const char *source) {
     return EXIT_DONE;
   }
   if (sp_tensor_load(context, source, input) != SP_OK) return fail_for_input(j, index);
-  if (sp_value_dtype(parameter) != SP_BF16 || input->dtype != SP_F32) return EXIT_DONE;
-  sp_tensor wide = *input;
-  input->data = NULL;
-  sp_tensor_convert(context, &wide, SP_BF16, input);
-  sp_tensor_free(context, &wide);
-  return finish(j->call);
+  return narrow_input(j, index, sp_value_dtype(parameter));
 }
 
 // The parameter that `name=...` names, or -1.

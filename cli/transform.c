@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli.h"
 
@@ -61,13 +62,23 @@ static sp_function *differentiate(invocation *call, const sp_function *function)
   return replace(fed, sp_grad(fed, wrt->count, wrt->items));
 }
 
+// Both halves go to a stream, one after the other.
+static bool is_stream(const char *path) {
+  struct stat status;
+  if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0 ||
+      strcmp(path, "/dev/stderr") == 0)
+    return true;
+  if (strstr(path, "/dev/fd/") == path || strstr(path, "/proc/self/fd/") == path) return true;
+  return stat(path, &status) == 0 && (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode));
+}
+
 static void emit_half(const invocation *call, sp_function *half, const char *name) {
   const char *path = last_option(call, OPTION_OUTPUT), *dot = path ? strrchr(path, '.') : NULL;
   if (path && (!dot || strchr(dot, '/'))) dot = path + strlen(path);
-  char *own = path && strcmp(path, "-") != 0
+  char *own = path && !is_stream(path)
                   ? format_text("%.*s.%s%s", (int)(dot - path), path, name, dot)
                   : NULL;
-  emit(call, half, own);
+  emit(call, half, own ? own : path);
   free(own);
 }
 

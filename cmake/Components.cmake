@@ -8,7 +8,7 @@ function(symprim_set_flags target)
   # Tables leave trailing fields at zero, callbacks ignore arguments, and no guard reads a local
   # that changed after it was set.
   target_compile_options(${target} PRIVATE
-    -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -ffp-contract=off
+    -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -fno-fast-math -ffp-contract=off
     -Wno-missing-field-initializers -Wno-unused-parameter $<$<C_COMPILER_ID:GNU>:-Wno-clobbered>
     $<$<BOOL:${SYMPRIM_WERROR}>:-Werror>)
 endfunction()

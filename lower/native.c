@@ -6,13 +6,14 @@
 #include "lower/emit/sources.h"
 #include "lower/host/cpu.h"
 #include "lower/host/pool.h"
+#include "lower/host/quota.h"
+#include "lower/host/workspace.h"
 #include "lower/lower.h"
 #include "lower/program.h"
 
 // Memory from the allocator, which a run holds until it ends.
 typedef struct block {
-  struct block *next;
-  size_t size;
+  _Alignas(16) struct block *next;
 } block;
 
 struct sp_native {
@@ -21,9 +22,8 @@ struct sp_native {
   const char **constants;
   const sp_node **opaque_calls;
   sp_library library;
-  sp_pool *pool;
   int workers;
-  _Atomic(block *) spare_workspace;  // From the last run, so that the next allocates nothing.
+  sp_spare_workspace spare_workspace;
 };
 
 static void look_for_compiler(sp_arena *arena, void *found) {
@@ -92,21 +92,20 @@ void sp_build_native(sp_program *program) {
   program->function = NULL;  // The pass frees it, even if it fails.
   program->function = sp_widen_narrow_ops(f);
   struct sp_native *native = program->native = sp_allocate(context, sizeof *native);
+  int cpus = (int)sp_least(sp_usable_cpus(), SP_MAX_THREADS);
   *native = (struct sp_native){
-      {context},
-      .library = {.file = -1},
-      .workers = program->options.threads ? program->options.threads : sp_core_count()};
-  if (!program->options.parallel_for) native->pool = sp_new_pool(context, native->workers);
+      {context}, .workers = program->options.threads ? program->options.threads : cpus};
+  sp_retain_pool(cpus);
   sp_with_arena(context, build, program);
 }
 
 void sp_free_native(sp_program *program) {
   struct sp_native *native = program->native;
   if (!native) return;
-  sp_free_pool(program->context, native->pool);
+  sp_release_pool();
   sp_unload(&native->library);
   sp_arena_free(&native->arena);
-  sp_release(program->context, atomic_load(&native->spare_workspace));
+  sp_free_workspace(program->context, &native->spare_workspace);
   sp_release(program->context, native);
 }
 
@@ -115,12 +114,13 @@ typedef struct {
   sp_plan_run plan;  // First, so that the callbacks can reach the rest.
   sp_run *run;
   struct sp_native *native;
-  block *workspace, *others;
+  sp_workspace *workspace;
+  block *others;
 } native_run;
 
 static void *take_block(native_run *r, size_t size) {
   block *taken = sp_allocate(r->run->context, sizeof *taken + size);
-  *taken = (block){r->others, size};
+  *taken = (block){r->others};
   r->others = taken;
   return taken + 1;
 }
@@ -148,7 +148,7 @@ static int find_result(sp_plan_run *plan, int index, const i64 *shape, char **da
 
 static int find_workspace(sp_plan_run *plan, int stage, i64 bytes, char **data) {
   native_run *r = (native_run *)plan;
-  const sp_run_options *options = r->run->options;
+  const sp_run_options *options = &r->run->options;
   size_t size = (size_t)bytes;
   if (plan->wants_shapes) {
     *r->run->workspace_size = size;
@@ -161,14 +161,7 @@ static int find_workspace(sp_plan_run *plan, int stage, i64 bytes, char **data) 
               size);
     *data = options->workspace;
   } else {
-    block *spare = atomic_exchange(&r->native->spare_workspace, NULL);
-    if (!spare || spare->size < size) {
-      sp_release(r->run->context, spare);
-      spare = sp_allocate(r->run->context, sizeof *spare + size);
-      spare->size = size;
-    }
-    r->workspace = spare;
-    *data = (char *)(spare + 1);
+    *data = sp_take_workspace(r->run->context, &r->native->spare_workspace, size, &r->workspace);
   }
   return 1;
 }
@@ -176,11 +169,18 @@ static int find_workspace(sp_plan_run *plan, int stage, i64 bytes, char **data) 
 static void run_shares(sp_plan_run *plan, sp_plan_job *job) {
   const native_run *r = (native_run *)plan;
   const sp_compile_options *options = &r->run->program->options;
-  if (options->parallel_for) {
-    options->parallel_for(options->user, job->shares, sp_run_share, job);
-  } else {
-    sp_pool_run(r->native->pool, job->shares, sp_run_share, job);
-  }
+  sp_tasks tasks = {.run = sp_run_share,
+                    .job = job,
+                    .count = job->shares,
+                    .threads = job->workers,
+                    .cancel = r->run->context->cancel,
+                    .parallel_for = options->parallel_for,
+                    .user = options->user};
+  if (!sp_run_tasks(&tasks)) sp_fail_cancelled(r->run->context);
+}
+
+static void poll_host(sp_plan_run *plan) {
+  sp_stop_if_cancelled(((native_run *)plan)->run->context);
 }
 
 static void run_opaque(sp_plan_run *plan, int op, char *const *pointers, const i64 *sizes) {
@@ -228,11 +228,13 @@ void sp_run_native(sp_run *run) {
   struct sp_native *native = run->program->native;
   native_run r = {
       {&native->plan, NULL, NULL, native->constants, native->workers, run->workspace_size != NULL,
-       input_shape, input_data, find_result, find_workspace, run_shares, run_opaque},
+       input_shape, input_data, find_result, find_workspace, run_shares, run_opaque,
+       run->options.cancelled ? poll_host : NULL},
       run,
       native};
   bool done = execute(&r);
-  if (r.workspace) sp_release(run->context, atomic_exchange(&native->spare_workspace, r.workspace));
+  if (!run->workspace_size)
+    sp_return_workspace(run->context, &native->spare_workspace, r.workspace);
   for (block *next; r.others; r.others = next) {
     next = r.others->next;
     sp_release(run->context, r.others);

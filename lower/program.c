@@ -1,9 +1,11 @@
 // The public face of a compiled program, whichever back end runs it.
 #include "lower/program.h"
 
+#include <stdio.h>
 #include <string.h>
 
-enum { MAX_THREADS = 1024 };
+#include "lower/host/float_mode.h"
+#include "lower/host/pool.h"
 
 void sp_program_free(sp_program *program) {
   if (!program) return;
@@ -31,9 +33,9 @@ static void move_to_own_context(sp_program *program) {
 static void build(sp_program *program, const sp_function *function) {
   sp_backend backend = program->options.backend;
   if ((unsigned)backend > SP_BACKEND_REFERENCE || program->options.threads < 0 ||
-      program->options.threads > MAX_THREADS) {
+      program->options.threads > SP_MAX_THREADS) {
     sp_fail(program->context, SP_ERROR_INVALID,
-            "the options need a back end, and from 0 to %d threads", MAX_THREADS);
+            "the options need a back end, and from 0 to %d threads", SP_MAX_THREADS);
   }
   program->function = sp_decompose_to_run(function);
   sp_require_runnable(program->function);
@@ -49,21 +51,31 @@ sp_program *sp_compile_function(const sp_function *function, const sp_compile_op
   sp_context *context = function->context;
   sp_program *program = sp_allocate(context, sizeof *program);
   *program = (sp_program){context, .options = *options};
-  pthread_mutex_init(&program->turn, NULL);
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ERRORCHECK);
+  pthread_mutex_init(&program->turn, &attributes);
+  pthread_mutexattr_destroy(&attributes);
+  // Constants that are folded now must not depend on this thread's mode.
+  sp_float_mode hosts_mode = sp_set_float_mode(SP_PLAIN_MODE);
   sp_guard guard;
   if (SP_FAILED(context, &guard)) {
+    sp_set_float_mode(hosts_mode);
     sp_program_free(program);
     sp_fail_again(context);
   }
   build(program, function);
+  sp_set_float_mode(hosts_mode);
   SP_RETURN(context, program);
 }
 
-sp_program *sp_compile(const sp_function *function, const sp_compile_options *options) {
+sp_program *sp_compile_sized(const sp_function *function, const sp_compile_options *options,
+                             size_t size) {
   if (!function) return NULL;
   SP_PUBLIC(function->context, NULL);
-  SP_RETURN(function->context,
-            sp_compile_function(function, options ? options : &(sp_compile_options){0}));
+  sp_compile_options whole;
+  sp_read_options(function->context, &whole, sizeof whole, options, size);
+  SP_RETURN(function->context, sp_compile_function(function, &whole));
 }
 
 static bool same_type(const sp_tensor *a, const sp_tensor *b) {
@@ -92,7 +104,7 @@ void *sp_result_buffer(sp_run *run, int index, const sp_tensor *wanted) {
   if (!result->data) {
     *result = *wanted;
     result->data = NULL;
-    const sp_run_options *options = run->options;
+    const sp_run_options *options = &run->options;
     result->data = options->allocate_result
                        ? options->allocate_result(options->user, index, result, bytes)
                        : sp_allocate(run->context, bytes);
@@ -143,10 +155,21 @@ static void check_arguments(const sp_run *run, int input_count, int result_count
   }
 }
 
-static bool attempt(sp_run *run, int input_count, int result_count, bool *few, int capacity) {
+// What the host passed, before it is checked.
+typedef struct {
+  int input_count, result_count;
+  const sp_run_options *options;
+  size_t options_size;
+} host_call;
+
+static bool attempt(sp_run *run, const host_call *call, bool *few, int capacity) {
+  int result_count = call->result_count;
   sp_guard guard;
   if (SP_FAILED(run->context, &guard)) return false;
-  check_arguments(run, input_count, result_count);
+  sp_read_options(run->context, &run->options, sizeof run->options, call->options,
+                  call->options_size);
+  run->context->cancel = (sp_cancel){run->options.cancelled, run->options.user};
+  check_arguments(run, call->input_count, result_count);
   run->is_ours = result_count <= capacity ? few : sp_allocate(run->context, (size_t)result_count);
   memset(run->is_ours, 0, (size_t)result_count);
   if (run->program->native) {
@@ -157,21 +180,29 @@ static bool attempt(sp_run *run, int input_count, int result_count, bool *few, i
   SP_RETURN(run->context, true);
 }
 
-static sp_status execute(sp_run run, int input_count, int result_count, sp_error *error) {
-  if (!run.program) {
-    if (error) *error = (sp_error){SP_ERROR_INVALID, 0, 0, "the program is NULL"};
-    return SP_ERROR_INVALID;
+static sp_status refuse(sp_error *error, const char *message) {
+  if (error) {
+    *error = (sp_error){SP_ERROR_INVALID};
+    snprintf(error->message, sizeof error->message, "%s", message);
   }
+  return SP_ERROR_INVALID;
+}
+
+static sp_status execute(sp_run run, host_call call, sp_error *error) {
+  if (!run.program) return refuse(error, "the program is NULL");
   sp_program *program = (sp_program *)run.program;
   sp_context local;
   sp_context_init(&local, &program->context->allocator);
   run.context = program->native ? &local : program->own_context;
-  if (!program->native) pthread_mutex_lock(&program->turn);
+  if (!program->native && pthread_mutex_lock(&program->turn) != 0)
+    return refuse(error, "the reference evaluator cannot run a program from inside its own run");
   bool few[1024];
-  bool done = attempt(&run, input_count, result_count, few, SP_COUNT(few));
+  sp_float_mode hosts_mode = sp_set_float_mode(sp_mode_for_kernels());
+  bool done = attempt(&run, &call, few, SP_COUNT(few));
+  sp_set_float_mode(hosts_mode);
   sp_status status = done ? SP_OK : run.context->raised.status;
   if (!done && error) *error = run.context->raised;
-  for (int i = 0; !done && run.is_ours && i < result_count; i++) {
+  for (int i = 0; !done && run.is_ours && i < call.result_count; i++) {
     if (run.is_ours[i]) sp_tensor_free(run.context, &run.results[i]);
   }
   if (run.is_ours != few) sp_release(run.context, run.is_ours);
@@ -179,21 +210,19 @@ static sp_status execute(sp_run run, int input_count, int result_count, sp_error
   return status;
 }
 
-static const sp_run_options no_options = {0};
-
 sp_status sp_program_shapes(const sp_program *program, int input_count, const sp_tensor *inputs,
                             int result_count, sp_tensor *results, size_t *workspace_size,
                             sp_error *error) {
   size_t size = 0;
-  sp_status status = execute((sp_run){program, NULL, inputs, results, &no_options, &size},
-                             input_count, result_count, error);
+  sp_status status = execute((sp_run){program, NULL, inputs, results, .workspace_size = &size},
+                             (host_call){input_count, result_count}, error);
   if (workspace_size) *workspace_size = size;
   return status;
 }
 
-sp_status sp_program_run(const sp_program *program, int input_count, const sp_tensor *inputs,
-                         int result_count, sp_tensor *results, const sp_run_options *options,
-                         sp_error *error) {
-  return execute((sp_run){program, NULL, inputs, results, options ? options : &no_options},
-                 input_count, result_count, error);
+sp_status sp_program_run_sized(const sp_program *program, int input_count, const sp_tensor *inputs,
+                               int result_count, sp_tensor *results, const sp_run_options *options,
+                               size_t size, sp_error *error) {
+  return execute((sp_run){program, NULL, inputs, results},
+                 (host_call){input_count, result_count, options, size}, error);
 }

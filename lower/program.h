@@ -20,7 +20,7 @@ typedef struct {
   sp_context *context;  // For this call alone.
   const sp_tensor *inputs;
   sp_tensor *results;
-  const sp_run_options *options;
+  sp_run_options options;
   size_t *workspace_size;  // Not NULL when only shapes are wanted.
   bool *is_ours;           // For each result: its buffer is freed if the run fails.
 } sp_run;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/cancel.h"
 #include "lower/program.h"
 
 enum { DRAWS = 200, GUARD_BYTES = 64, GUARD = 0xa5 };
@@ -312,6 +313,7 @@ static void judge(sweep *s, tensors inputs, sp_trial *trial) {
 }
 
 static void try_sizes(sweep *s, const char *form, const int64_t *sizes) {
+  sp_stop_if_cancelled(s->arena->context);
   sp_arena_mark mark = sp_arena_save(s->arena);
   tensors inputs = draw_inputs(s, sizes);
   sp_text text = {s->arena};

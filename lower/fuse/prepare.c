@@ -3,7 +3,7 @@
 #include "lower/fuse/ir.h"
 
 sp_dtype sp_vector_type(sp_dtype dtype) {
-  return dtype < SP_I32 ? SP_I32 : sp_dtypes[dtype].compute;
+  return !sp_is_float(dtype) && sp_dtypes[dtype].bits < 32 ? SP_I32 : sp_dtypes[dtype].compute;
 }
 
 static bool needs_widening(const sp_node *node) {
@@ -40,7 +40,22 @@ static void widen(sp_replay *r) {
   sp_replay_results(r);
 }
 
+static void require_kernels_for(sp_function *f, const sp_values *values) {
+  for (int i = 0; i < values->count; i++) {
+    sp_dtype dtype = values->items[i]->dtype;
+    if (!sp_is_packed(dtype) && dtype != SP_I16 && (!sp_is_unsigned(dtype) || dtype == SP_U8))
+      continue;
+    sp_context *context = f->context;
+    sp_function_free(f);
+    sp_fail(context, SP_ERROR_UNSUPPORTED,
+            "the native back end has no kernels for %s; use the reference back end",
+            sp_dtypes[dtype].name);
+  }
+}
+
 sp_function *sp_widen_narrow_ops(sp_function *f) {
+  require_kernels_for(f, &f->parameters);
+  for (int i = 0; i < f->body.count; i++) require_kernels_for(f, &f->body.items[i]->results);
   for (int i = 0; i < f->body.count; i++) {
     if (needs_widening(f->body.items[i])) return sp_run_pass_and_free(f, widen, NULL);
   }

@@ -1,7 +1,5 @@
 #include "lower/host/cpu.h"
 
-#include <sched.h>
-
 const sp_cpu *sp_this_cpu(void) {
 #ifdef __x86_64__
   static const sp_cpu avx512 = {{"-mavx512f", "-mfma", "-mf16c", "-mtune=skylake"},
@@ -15,9 +13,4 @@ const sp_cpu *sp_this_cpu(void) {
 #endif
   static const sp_cpu baseline = {{0}, sp_core_matmul_f32_baseline, sp_core_matmul_f64_baseline};
   return &baseline;
-}
-
-int sp_core_count(void) {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }

@@ -9,7 +9,6 @@ typedef struct {
 } sp_cpu;
 
 const sp_cpu *sp_this_cpu(void);
-int sp_core_count(void);
 
 sp_kernel_function sp_core_matmul_f32_baseline, sp_core_matmul_f64_baseline,
     sp_core_matmul_f32_avx2, sp_core_matmul_f64_avx2, sp_core_matmul_f32_avx512,

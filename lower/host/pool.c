@@ -5,120 +5,262 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <string.h>
-#include <unistd.h>
+#include <time.h>
 
-// Steps follow one another within microseconds, and waking a thread takes tens of them.
-enum { SPINS_BEFORE_SLEEP = 20000, SPINS_BEFORE_YIELD = 2000, CACHE_LINE = 64 };
-enum { IDLE, OFFERED, TAKEN, QUITTING };
+#include "lower/host/float_mode.h"
 
-// Worker i is offered share i + 1, so that a thread meets the same data from step to step.
+// Two lines, since CPUs fetch them in pairs.
+enum { APART = 128 };
+
+// ---- One call of sp_run_tasks
+
+// A worker gets a copy, so that it can start after reading one cache line.
 typedef struct {
-  atomic_int state;
-  atomic_bool is_asleep;
-  int share;
-  void (*work)(void *, int);
+  void (*run)(void *job, int64_t task, int worker);
   void *job;
-  bool has_thread;
-  pthread_t thread;
-  sem_t alarm;
-  char apart[CACHE_LINE];
-} worker;
+  int64_t count;
+  // The next task that is no worker's first. NULL if there is none, and then nothing is shared.
+  _Atomic(int64_t) *next;
+  sp_float_mode mode;
+} work;
 
-struct sp_pool {
-  atomic_bool is_busy;
-  pid_t owner;  // The process whose threads these are, or 0 before any has started.
-  int count;
-  worker workers[];
-};
+static int64_t claim(const work *w) {
+  return w->next ? atomic_fetch_add_explicit(w->next, 1, memory_order_relaxed) : w->count;
+}
 
-static void pause_briefly(int spins) {
-  if (spins % SPINS_BEFORE_YIELD == SPINS_BEFORE_YIELD - 1) sched_yield();
-#ifdef __x86_64__
+static void work_from(const work *w, int64_t task, int worker) {
+  for (; task < w->count; task = claim(w)) w->run(w->job, task, worker);
+}
+
+// The same on the calling thread. Returns false if it was cancelled.
+static bool work_and_poll(const work *w, int64_t task, int worker, const sp_cancel *cancel) {
+  while (task < w->count) {
+    w->run(w->job, task, worker);
+    task = claim(w);
+    if (task < w->count && sp_is_cancelled(cancel)) {
+      atomic_store(w->next, w->count);
+      return false;
+    }
+  }
+  return true;
+}
+
+// ---- Waiting
+
+// Kernels follow one another within microseconds, and waking a thread takes tens of them.
+enum { SPINS_PER_YIELD = 1024, NANOSECONDS_BEFORE_SLEEP = 1000000 };
+
+typedef struct {
+  unsigned spins;
+  int64_t since;
+} spinner;
+
+// Waits a moment. Returns for about how many nanoseconds it has been waiting.
+static int64_t spin(spinner *s) {
+#if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   __asm__ volatile("isb");
 #endif
+  if (++s->spins % SPINS_PER_YIELD) return 0;
+  sched_yield();  // The thread that it waits for may want this core.
+  struct timespec clock;
+  clock_gettime(CLOCK_MONOTONIC, &clock);
+  int64_t now = clock.tv_sec * 1000000000 + clock.tv_nsec;
+  if (!s->since) s->since = now;
+  return now - s->since;
 }
 
-static bool take(worker *w) {
-  int offered = OFFERED;
-  if (!atomic_compare_exchange_strong(&w->state, &offered, TAKEN)) return false;
-  w->work(w->job, w->share);
-  atomic_store(&w->state, IDLE);
-  return true;
+// ---- The pool's threads
+
+enum { IDLE, OFFERED, WORKING, QUITTING };
+
+typedef struct thread {
+  // What the thread spins on.
+  _Alignas(APART) atomic_int state;
+  atomic_bool is_asleep;
+  int worker;
+  work work;
+  // For callers alone, and so usually in the cache of the one that comes next.
+  _Alignas(APART) atomic_bool is_reserved;
+  struct thread *next_reserved;
+  pthread_t id;
+  sem_t alarm;
+} thread;
+
+static struct {
+  thread threads[SP_MAX_THREADS - 1];
+  atomic_int count, cores;
+  int users;
+} pool;
+
+// Held to change `count`, `cores` or `users`.
+static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static bool change_state(thread *t, int from, int to) {
+  return atomic_compare_exchange_strong(&t->state, &from, to);
 }
 
 static void *serve(void *data) {
-  worker *w = data;
-  for (int spins = 0;; spins++) {
-    int state = atomic_load(&w->state);
+  thread *t = data;
+  for (spinner s = {0};;) {
+    int state = atomic_load(&t->state);
     if (state == QUITTING) return NULL;
-    if (state == OFFERED) take(w);
-    if (state != IDLE) spins = 0;
-    pause_briefly(spins);
-    if (spins < SPINS_BEFORE_SLEEP) continue;
-    atomic_store(&w->is_asleep, true);
-    if (atomic_load(&w->state) == IDLE) sem_wait(&w->alarm);
-    spins = 0;
+    if (state == OFFERED && change_state(t, OFFERED, WORKING)) {
+      sp_set_float_mode(t->work.mode);
+      work_from(&t->work, t->worker, t->worker);
+      atomic_store_explicit(&t->state, IDLE, memory_order_release);
+      s = (spinner){0};
+    } else if (spin(&s) > NANOSECONDS_BEFORE_SLEEP) {
+      atomic_store(&t->is_asleep, true);
+      if (atomic_load(&t->state) == IDLE) sem_wait(&t->alarm);
+      s = (spinner){0};
+    }
   }
 }
 
-static void offer(worker *w, int state) {
-  atomic_store(&w->state, state);
-  if (atomic_load(&w->is_asleep) && atomic_exchange(&w->is_asleep, false)) sem_post(&w->alarm);
+static void wake(thread *t, int state) {
+  atomic_store(&t->state, state);
+  if (atomic_load(&t->is_asleep) && atomic_exchange(&t->is_asleep, false)) sem_post(&t->alarm);
 }
 
 // The host's signals are not for these threads.
-static void start_threads(sp_pool *pool) {
+static bool start_thread(thread *t) {
   sigset_t all, before;
   sigfillset(&all);
+  *t = (thread){.is_reserved = true};
+  sem_init(&t->alarm, 0, 0);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  pool->owner = getpid();
-  for (int i = 0; i < pool->count; i++) {
-    worker *w = &pool->workers[i];
-    *w = (worker){.share = i + 1};
-    sem_init(&w->alarm, 0, 0);
-    w->has_thread = pthread_create(&w->thread, NULL, serve, w) == 0;
-  }
+  bool started = pthread_create(&t->id, NULL, serve, t) == 0;
   pthread_sigmask(SIG_SETMASK, &before, NULL);
+  if (started) pthread_setname_np(t->id, "symprim");
+  return started;
 }
 
-sp_pool *sp_new_pool(sp_context *context, int threads) {
-  size_t size = sizeof(sp_pool) + (size_t)(threads - 1) * sizeof(worker);
-  sp_pool *pool = memset(sp_allocate(context, size), 0, size);
-  pool->count = threads - 1;
-  return pool;
+// Returns a new thread, already reserved, or NULL if the pool has `most` or none can start.
+static thread *add_thread(int most) {
+  if (atomic_load(&pool.count) >= most) return NULL;
+  pthread_mutex_lock(&pool_lock);
+  int count = atomic_load(&pool.count);
+  thread *t = count < most && start_thread(&pool.threads[count]) ? &pool.threads[count] : NULL;
+  if (t) atomic_store(&pool.count, count + 1);
+  pthread_mutex_unlock(&pool_lock);
+  return t;
 }
 
-void sp_free_pool(sp_context *context, sp_pool *pool) {
-  for (int i = 0; pool && pool->owner == getpid() && i < pool->count; i++) {
-    offer(&pool->workers[i], QUITTING);
-    if (pool->workers[i].has_thread) pthread_join(pool->workers[i].thread, NULL);
-    sem_destroy(&pool->workers[i].alarm);
+// Reserves up to `wanted` threads, as a list, and numbers them from 1. Returns how many.
+static int reserve(int wanted, thread **first) {
+  int found = 0, cores = atomic_load(&pool.cores), most = wanted > cores - 1 ? wanted : cores - 1;
+  thread **end = first;
+  for (int i = 0, count = atomic_load(&pool.count); found < wanted; i++) {
+    thread *t = i < count ? &pool.threads[i] : add_thread(most);
+    if (!t) break;
+    if (i < count && atomic_exchange_explicit(&t->is_reserved, true, memory_order_acquire))
+      continue;
+    *end = t;
+    end = &t->next_reserved;
+    found++;
   }
-  sp_release(context, pool);
+  *end = NULL;
+  return found;
 }
 
-void sp_pool_run(sp_pool *pool, int count, void (*work)(void *, int), void *job) {
-  if (atomic_exchange(&pool->is_busy, true)) {
-    for (int i = 0; i < count; i++) work(job, i);
-    return;
+static void wait_until_idle(thread *t) {
+  for (spinner s = {0}; atomic_load_explicit(&t->state, memory_order_acquire) != IDLE;) {
+    int64_t waited = spin(&s);
+    if (waited > NANOSECONDS_BEFORE_SLEEP) {
+      int64_t nap = waited / 64;  // So that sleeping adds little to the wait.
+      nanosleep(
+          &(struct timespec){0, nap < NANOSECONDS_BEFORE_SLEEP ? nap : NANOSECONDS_BEFORE_SLEEP},
+          NULL);
+    }
   }
-  if (!pool->owner) start_threads(pool);
-  for (worker *w = pool->workers; w < pool->workers + count - 1; w++) {
-    w->work = work;
-    w->job = job;
-    offer(w, OFFERED);
+}
+
+static bool run_on_pool(work *w, int threads, const sp_cancel *cancel) {
+  thread *first;
+  int workers = 1 + reserve(threads - 1, &first), worker = 1;
+  atomic_init(w->next, workers);
+  if (workers == w->count) w->next = NULL;
+  for (thread *t = first; t; t = t->next_reserved) {
+    t->work = *w;
+    t->worker = worker++;
+    wake(t, OFFERED);
   }
-  work(job, 0);
-  bool was_left = false;
-  for (int i = 0; i < count - 1; i++) was_left |= take(&pool->workers[i]);
-  for (int i = 0; i < count - 1; i++) {
-    for (int spins = 0; atomic_load(&pool->workers[i].state) != IDLE;
-         spins = (spins + 1) % SPINS_BEFORE_YIELD)
-      pause_briefly(spins);
+  bool done = work_and_poll(w, 0, 0, cancel);
+  for (thread *t = first; t; t = t->next_reserved) {
+    bool is_left = atomic_load(&t->state) == OFFERED && change_state(t, OFFERED, IDLE);
+    if (is_left && done) w->run(w->job, t->worker, 0);
   }
-  if (was_left && pool->owner != getpid()) pool->owner = 0;  // A fork copies no threads.
-  atomic_store(&pool->is_busy, false);
+  for (thread *t = first, *next; t; t = next) {
+    wait_until_idle(t);
+    next = t->next_reserved;
+    atomic_store_explicit(&t->is_reserved, false, memory_order_release);
+  }
+  return done;
+}
+
+static void lock_pool(void) { pthread_mutex_lock(&pool_lock); }
+static void unlock_pool(void) { pthread_mutex_unlock(&pool_lock); }
+
+// A fork copies no threads. The child starts its own when it needs them.
+static void forget_threads(void) {
+  atomic_store(&pool.count, 0);
+  unlock_pool();
+}
+
+static void watch_forks(void) { pthread_atfork(lock_pool, unlock_pool, forget_threads); }
+
+void sp_retain_pool(int cores) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
+  lock_pool();
+  pool.users++;
+  atomic_store(&pool.cores, cores < SP_MAX_THREADS ? cores : SP_MAX_THREADS);
+  unlock_pool();
+}
+
+void sp_release_pool(void) {
+  lock_pool();
+  int ending = --pool.users ? 0 : atomic_exchange(&pool.count, 0);
+  for (int i = 0; i < ending; i++) wake(&pool.threads[i], QUITTING);
+  for (int i = 0; i < ending; i++) {
+    pthread_join(pool.threads[i].id, NULL);
+    sem_destroy(&pool.threads[i].alarm);
+  }
+  unlock_pool();
+}
+
+// ---- The host's threads
+
+typedef struct {
+  const work *work;
+  const sp_cancel *cancel;
+  pthread_t caller;
+  atomic_bool is_cancelled;
+} hosted_work;
+
+static void work_for_host(void *data, int worker) {
+  hosted_work *h = data;
+  if (atomic_load(&h->is_cancelled)) return;
+  sp_float_mode before = sp_set_float_mode(h->work->mode);
+  if (!pthread_equal(pthread_self(), h->caller)) {
+    work_from(h->work, worker, worker);
+  } else if (!work_and_poll(h->work, worker, worker, h->cancel)) {
+    atomic_store(&h->is_cancelled, true);
+  }
+  sp_set_float_mode(before);
+}
+
+bool sp_run_tasks(const sp_tasks *tasks) {
+  struct {
+    _Alignas(APART) _Atomic(int64_t) task;
+  } next;
+  work w = {tasks->run, tasks->job, tasks->count, &next.task, sp_get_float_mode()};
+  int threads = tasks->count < tasks->threads ? (int)tasks->count : tasks->threads;
+  if (threads <= 1 || !tasks->parallel_for) return run_on_pool(&w, threads, &tasks->cancel);
+  atomic_init(w.next, threads);
+  hosted_work hosted = {&w, &tasks->cancel, pthread_self()};
+  tasks->parallel_for(tasks->user, threads, work_for_host, &hosted);
+  return !atomic_load(&hosted.is_cancelled);
 }

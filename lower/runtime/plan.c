@@ -28,12 +28,12 @@ static inline i64 compute(i32 op, i64 a, i64 b) {
 
 RUNTIME_API i64 sp_plan_compute(i32 op, i64 a, i64 b) { return compute(op, a, b); }
 
-RUNTIME_API void sp_run_share(void *data, int share) {
+RUNTIME_API void sp_run_share(void *data, i64 share, int worker) {
   const sp_plan_job *job = data;
   i64 each = job->tasks / job->shares, extra = job->tasks % job->shares,
       begin = share * each + least(share, extra);
   job->function(job->pointers, job->sizes, begin, begin + each + (share < extra),
-                job->scratch + share * job->scratch_size);
+                job->scratch + worker * job->scratch_size);
 }
 
 static char *resolve(sp_plan_run *run, sp_plan_pointer pointer) {
@@ -60,14 +60,13 @@ static void run_step(sp_plan_run *run, const sp_plan_step *step, char *workspace
     run->run_opaque(run, ~step->function, pointers, sizes);
     return;
   }
-  sp_plan_job job = {plan->functions[step->function],
-                     pointers,
-                     sizes,
-                     slots[step->tasks],
-                     slots[step->scratch_size],
-                     workspace,
-                     (int)least(least(run->workers, slots[step->tasks]),
-                                (i64)((u64)slots[step->work] / PLAN_LEAST_WORK))};
+  sp_plan_job job = {plan->functions[step->function], pointers, sizes, slots[step->tasks],
+                     slots[step->scratch_size],       workspace};
+  u64 work = (u64)slots[step->work];
+  job.workers = (int)least(least(run->workers, job.tasks), (i64)(work / PLAN_LEAST_WORK));
+  if (job.workers)
+    job.shares =
+        least(job.tasks, job.workers * (i64)(1 + work / PLAN_MOST_WORK / (u64)job.workers));
   if (job.shares > 1) {
     run->run_shares(run, &job);
   } else {
@@ -113,6 +112,7 @@ RUNTIME_API int sp_execute(sp_plan_run *run) {
       if (!(workspace = start_stage(run, i->b, slots[i->a]))) return PLAN_STOPPED;
       if (run->wants_shapes) break;
     } else {
+      if (run->poll) run->poll(run);
       run_step(run, &plan->steps[i->a], workspace);
     }
   }

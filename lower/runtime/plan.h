@@ -62,6 +62,8 @@ typedef struct {
 enum { PLAN_WORKERS_SLOT };
 // For less work than this, handing a share to another thread costs more than it saves.
 enum { PLAN_LEAST_WORK = 12000 };
+// Longer kernels are cut into shares of about this much, between which a run can be cancelled.
+enum { PLAN_MOST_WORK = 1 << 24 };
 
 typedef struct {
   const sp_instruction *instructions;
@@ -81,7 +83,8 @@ typedef struct {
   i64 *sizes;
   i64 tasks, scratch_size;
   char *scratch;
-  int shares;
+  i64 shares;
+  int workers;  // That may run them at once.
 } sp_plan_job;
 
 // One run. The callbacks are the embedder's; each that gives memory returns 0 to stop the run.
@@ -97,12 +100,13 @@ typedef struct sp_plan_run {
   int (*find_workspace)(struct sp_plan_run *run, int stage, i64 bytes, char **data);
   void (*run_shares)(struct sp_plan_run *run, sp_plan_job *job);  // Calls sp_run_share for each.
   void (*run_opaque)(struct sp_plan_run *run, int op, char *const *pointers, const i64 *sizes);
+  void (*poll)(struct sp_plan_run *run);  // Optional: called before each step.
 } sp_plan_run;
 
 enum { PLAN_DONE = -1, PLAN_STOPPED = -2, PLAN_ALIGNMENT = 64 };
 
 // Returns one of those two, or the number of the message of a check that failed.
 RUNTIME_API int sp_execute(sp_plan_run *run);
-RUNTIME_API void sp_run_share(void *job, int share);
+RUNTIME_API void sp_run_share(void *job, i64 share, int worker);
 RUNTIME_API void sp_format_message(const sp_plan_run *run, int message, char *text, i64 capacity);
 RUNTIME_API i64 sp_plan_compute(i32 op, i64 a, i64 b);

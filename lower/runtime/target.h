@@ -2,6 +2,21 @@
 // folder include no system header here, since parsing one costs more than a small kernel does.
 #pragma once
 
+// Kernels rest on IEEE arithmetic: exp rounds by adding a large number and taking it away again.
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) || \
+    defined(__RECIPROCAL_MATH__) || defined(__NO_SIGNED_ZEROS__)
+#error "fast math gives wrong results here: add -fno-fast-math after the other flags for this file"
+#endif
+#if __FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2
+#error "excess precision gives wrong results here: build this file without -mfpmath=387"
+#endif
+// Clang defines no macro for the other parts of fast math, but can turn them off.
+#if defined(__clang__) && (defined(__x86_64__) || __clang_major__ >= 16)
+#pragma float_control(precise, on)
+#elif defined(__clang__)
+#pragma clang fp reassociate(off)
+#endif
+
 // A value must have the same bits wherever it is computed, so nothing fuses unless it says so.
 #if defined(__clang__)
 #pragma STDC FP_CONTRACT OFF

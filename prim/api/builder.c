@@ -94,7 +94,7 @@ int sp_apply(sp_function *function, const char *op, int count, const sp_arg *arg
     sp_fail(function->context, SP_ERROR_INVALID, "the arguments are missing");
   application a = {sp_find_op(function->context, op), args, count};
   // With no text, a node's line is the count of calls so far.
-  sp_build_statement(function, (sp_origin){a.op->spec.name, function->applications + 1},
+  sp_build_statement(function, (sp_origin){sp_op_label(a.op), function->applications + 1},
                      build_application, &a);
   function->applications += !function->depth;
   for (int i = 0; results && i < capacity && i < a.results.count; i++)

@@ -57,6 +57,10 @@ static sp_file weights_file(sp_arena *arena, const sp_function *f, const char *p
     if (blob) SP_PUSH(arena, &parts, (sp_bytes){blob->data, blob->size});
   }
   if (!parts.count) return (sp_file){0};
+  if (sp_is_stream(path)) {
+    sp_fail(arena->context, SP_ERROR_INVALID,
+            "'%s' is no plain file, so the weights cannot be written beside it", path);
+  }
   const char *beside =
       sp_format(arena, "%s.weights", sp_ends_with(path, ".prim") ? sp_stem_of(arena, path) : path);
   return (sp_file){beside, parts.items, parts.count};
@@ -76,7 +80,7 @@ static void save(sp_arena *arena, void *data) {
   } else {
     weights = weights_file(arena, j->function, j->path);
     if (weights.path) printer.weights_file = sp_file_name_of(weights.path);
-    sp_print_function(&printer);
+    sp_print_file(&printer);
   }
   sp_file text = {j->path, &(sp_bytes){printer.text.bytes, printer.text.length}, 1};
   sp_write_files(arena, (sp_file[]){weights, text}, 2);

@@ -56,13 +56,9 @@ static void set_rules(sp_op *op, const sp_op_definition *definition) {
 
 static void add_op(sp_context *context, const sp_op_definition *definition) {
   sp_arena *arena = context->arena;
-  if (!sp_is_word(definition->name))
-    sp_fail(context, SP_ERROR_INVALID, "an op's name must be a word, unlike '%s'",
-            definition->name);
-  if (sp_lookup_op(context, definition->name)) {
-    sp_fail(context, SP_ERROR_INVALID, "the op %s exists; to replace its rule, give no signature",
-            definition->name);
-  }
+  if (!sp_is_dotted_name(definition->name))
+    sp_fail(context, SP_ERROR_INVALID,
+            "an op's name must be a word, or words joined by dots, unlike '%s'", definition->name);
   sp_require(context, definition->rule ? definition : NULL, "the rule of a new op");
   sp_op *op = SP_NEW(arena, sp_op, 1);
   op->spec = (sp_op_spec){sp_arena_string(arena, definition->name),
@@ -75,21 +71,28 @@ static void add_op(sp_context *context, const sp_op_definition *definition) {
   sp_add_host_op(context, op);
 }
 
-sp_status sp_register_op(sp_context *context, const sp_op_definition *definition) {
+static void change_op(sp_context *context, const sp_op_definition *definition) {
+  sp_op *op = sp_find_op(context, definition->name);
+  if (op->forward)
+    sp_fail(context, SP_ERROR_INVALID, "to replace %s, give a gradient for %s", sp_op_label(op),
+            sp_op_label(op->forward));
+  if (definition->opaque)
+    sp_fail(context, SP_ERROR_INVALID,
+            "an op that exists cannot be made opaque; keep it in sp_decompose instead");
+  set_rules(op, definition);
+}
+
+sp_status sp_register_op_sized(sp_context *context, const sp_op_definition *definition,
+                               size_t size) {
   if (!context) return SP_ERROR_INVALID;
   SP_PUBLIC(context, context->raised.status);
-  sp_require(context, definition ? definition->name : NULL, "the op's name");
-  if (definition->signature) {
-    add_op(context, definition);
+  sp_op_definition whole;
+  sp_read_options(context, &whole, sizeof whole, definition, size);
+  sp_require(context, whole.name, "the op's name");
+  if (whole.signature) {
+    add_op(context, &whole);
   } else {
-    sp_op *op = sp_find_op(context, definition->name);
-    if (op->forward)
-      sp_fail(context, SP_ERROR_INVALID, "to replace %s, give a gradient for %s", op->spec.name,
-              op->forward->spec.name);
-    if (definition->opaque)
-      sp_fail(context, SP_ERROR_INVALID,
-              "an op that exists cannot be made opaque; keep it in sp_decompose instead");
-    set_rules(op, definition);
+    change_op(context, &whole);
   }
   SP_RETURN(context, SP_OK);
 }

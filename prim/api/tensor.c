@@ -13,11 +13,6 @@ typedef struct {
   char *result;
 } job;
 
-const char *sp_dtype_name(sp_dtype dtype) {
-  return sp_is_dtype(dtype) ? sp_dtypes[dtype].name : NULL;
-}
-size_t sp_dtype_size(sp_dtype dtype) { return sp_is_dtype(dtype) ? sp_dtypes[dtype].size : 0; }
-
 void sp_tensor_free(sp_context *context, sp_tensor *tensor) {
   if (!context || !tensor) return;
   sp_release(context, tensor->data);
@@ -31,7 +26,9 @@ static void require_data(sp_context *context, const sp_tensor *tensor) {
 static sp_tensor new_like(sp_context *context, const sp_tensor *like, sp_dtype dtype) {
   sp_tensor tensor = *like;
   tensor.dtype = dtype;
-  tensor.data = sp_allocate(context, sp_tensor_bytes(context, &tensor));
+  size_t bytes = sp_tensor_bytes(context, &tensor);
+  tensor.data = sp_allocate(context, bytes);
+  if (sp_is_packed(dtype)) memset(tensor.data, 0, bytes);
   return tensor;
 }
 
@@ -51,9 +48,9 @@ static void save(sp_arena *arena, void *data) {
   sp_require(arena->context, j->text, "the path");
   require_data(arena->context, j->from);
   sp_tensor tensor = *j->from;
-  if (tensor.dtype == SP_BF16) {
-    tensor.dtype = SP_F32;
-    tensor.data = SP_NEW(arena, float, sp_element_count(&tensor));
+  if (!sp_dtypes[tensor.dtype].npy) {
+    tensor.dtype = sp_dtypes[tensor.dtype].compute;
+    tensor.data = SP_NEW(arena, char, sp_tensor_bytes(arena->context, &tensor));
     sp_convert_tensor(j->from, &tensor);
   }
   sp_write_npy(arena, j->text, &tensor);
@@ -97,9 +94,11 @@ static void parse_constant(sp_function *f, sp_arena *scratch, void *data) {
   sp_arg literal = sp_parse_literal(&lexer);
   if (lexer.token.kind != SP_TOKEN_END) sp_lex_unexpected(&lexer, "the end of the tensor");
   sp_tensor constant;
-  sp_value_data(sp_constant(f, j->dtype, literal), &constant);
+  sp_value value = sp_constant(f, j->dtype, literal);
+  if (sp_is_packed(j->dtype)) value = sp_constant(f, sp_dtypes[j->dtype].compute, literal);
+  sp_value_data(value, &constant);
   *j->tensor = new_like(f->context, &constant, j->dtype);
-  memcpy(j->tensor->data, constant.data, sp_tensor_bytes(f->context, &constant));
+  sp_convert_tensor(&constant, j->tensor);
 }
 
 static void parse(sp_arena *arena, void *data) {

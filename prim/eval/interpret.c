@@ -1,5 +1,7 @@
 #include "prim/eval/interpret.h"
 
+#include "base/cancel.h"
+
 void sp_require_inputs(sp_context *context, const sp_function *f, int count,
                        const sp_tensor *inputs) {
   if (count != f->parameters.count || (count && !inputs)) {
@@ -130,6 +132,7 @@ sp_tensor *sp_interpret(sp_arena *arena, const sp_function *f, int count, const 
   sp_nodes nodes = sp_live_nodes(f);
   for (int i = 0; i < nodes.count; i++) {
     const sp_node *node = nodes.items[i];
+    sp_stop_if_cancelled(arena->context);
     sp_tensor *in = SP_NEW(arena, sp_tensor, node->operands.count);
     for (int j = 0; j < node->operands.count; j++) in[j] = values[node->operands.items[j]->id];
     if (node->results.count) run_op(arena, node, in, values);

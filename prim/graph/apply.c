@@ -1,4 +1,5 @@
 // The one constructor: it checks, infers, folds and shares.
+#include "base/cancel.h"
 #include "prim/graph/call.h"
 
 static bool keeps(const sp_function *f, const sp_op *op) {
@@ -11,7 +12,7 @@ bool sp_is_opaque(const sp_op *op) {
 
 bool sp_computes_wider(const sp_call *call) {
   const sp_op *op = call->op;
-  if (sp_dtypes[call->dtype].compute == call->dtype || op->host.opaque) return false;
+  if (!sp_is_float(call->dtype) || sp_is_wide_float(call->dtype) || op->host.opaque) return false;
   for (int i = 0; i < op->operand_count; i++) {
     sp_param_kind kind = op->params.items[i].kind;
     if (kind == SP_PARAM_NUMBER || kind == SP_PARAM_FLOAT) return true;
@@ -20,7 +21,7 @@ bool sp_computes_wider(const sp_call *call) {
 }
 
 sp_value sp_widen(sp_value value, void *unused) {
-  return sp_cast(value, sp_dtypes[value->dtype].compute);
+  return sp_is_float(value->dtype) ? sp_cast(value, sp_dtypes[value->dtype].compute) : value;
 }
 
 static sp_values run_rule(const sp_call *call) {
@@ -97,6 +98,7 @@ static sp_values apply_primitive(sp_call *call) {
   sp_function *f = call->function;
   const sp_op_spec *spec = &call->op->spec;
   sp_value other = spec->normalize ? spec->normalize(call) : NULL;
+  if (!other) other = sp_apply_unpacked(call);
   if (other) return sp_one_value(other);
   sp_node *node = sp_find_node(call);
   if (!node) {
@@ -134,6 +136,7 @@ sp_values sp_apply_bound(sp_function *f, const sp_op *op, sp_arg *args) {
     sp_fail(f->context, SP_ERROR_LIMIT, "its expansion is past the limit of %d steps",
             SP_MAX_RULE_STEPS);
   }
+  sp_stop_if_cancelled(f->context);
   if (f->tape) return sp_record(f, op, args);
   if (++f->depth > SP_MAX_RULE_DEPTH) {
     sp_fail(f->context, SP_ERROR_LIMIT,
@@ -149,6 +152,6 @@ sp_values sp_apply_bound(sp_function *f, const sp_op *op, sp_arg *args) {
 }
 
 sp_values sp_apply_named(sp_function *f, const char *name, const sp_arg *args, int count) {
-  const sp_op *op = sp_find_op(f->context, name);
+  const sp_op *op = sp_builtin_op(f->context, name);
   return sp_apply_bound(f, op, sp_bind_arguments(f, op, args, count));
 }

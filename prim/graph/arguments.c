@@ -13,7 +13,8 @@ static _Noreturn void reject(const slot *at, const char *wanted) {
 }
 
 static bool is_scalar(const sp_arg *arg) {
-  return arg->kind >= SP_ARG_BOOL && arg->kind <= SP_ARG_DIM;
+  return arg->kind == SP_ARG_BOOL || arg->kind == SP_ARG_INT || arg->kind == SP_ARG_UINT ||
+         arg->kind == SP_ARG_REAL || arg->kind == SP_ARG_DIM;
 }
 
 static sp_arg map_list(const slot *at, const sp_arg *items, int count,
@@ -27,6 +28,7 @@ static sp_arg map_list(const slot *at, const sp_arg *items, int count,
 static sp_arg to_scalar(const slot *at, const sp_arg *arg) {
   if (!is_scalar(arg)) reject(at, "a number or a dim");
   if (arg->kind == SP_ARG_BOOL) return sp_bool_arg(arg->as.integer != 0);
+  if (arg->kind == SP_ARG_UINT) return sp_uint_arg(arg->as.unsigned_integer);
   if (arg->kind != SP_ARG_DIM) return (sp_arg){NULL, arg->kind, 0, arg->as};
   sp_require_dim(&at->f->shapes, arg->as.dim, false);
   sp_dim dim = sp_simplify(arg->as.dim);
@@ -42,6 +44,7 @@ static sp_arg to_size(const slot *at, const sp_arg *arg) {
     sp_require_value(at->f, arg->as.value);
     return sp_dim_arg(sp_size_from(arg->as.value));
   }
+  if (arg->kind == SP_ARG_UINT) sp_fail_overflow(at->f->context);
   if (arg->kind != SP_ARG_DIM) reject(at, "made of integers, dims or integer tensors");
   sp_require_dim(&at->f->shapes, arg->as.dim, false);
   return sp_dim_arg(sp_simplify(arg->as.dim));
@@ -136,6 +139,11 @@ static void require_dtype(const slot *at, sp_dtype dtype) {
       (kind == SP_PARAM_INDEX && dtype != SP_I32 && dtype != SP_I64)) {
     reject(at, sp_format(&at->f->arena, "%s, not %s", wanted[kind], sp_dtypes[dtype].name));
   }
+  if ((kind == SP_PARAM_NUMBER || kind == SP_PARAM_BITS) && sp_is_packed(dtype)) {
+    sp_fail(at->f->context, SP_ERROR_INVALID,
+            "'%s' is %s, which is for storage; cast it to compute with it", at->param->name,
+            sp_dtypes[dtype].name);
+  }
   if (kind <= SP_PARAM_BITS && dtype != at->dtype) {
     sp_fail(at->f->context, SP_ERROR_INVALID,
             "the operands mix %s and %s; types are never promoted, so use cast",
@@ -145,7 +153,8 @@ static void require_dtype(const slot *at, sp_dtype dtype) {
 
 static sp_dtype dtype_of_literal(sp_param_kind kind, const sp_arg *arg) {
   if (kind == SP_PARAM_BOOL || arg->kind == SP_ARG_BOOL) return SP_BOOL;
-  return kind == SP_PARAM_FLOAT || arg->kind == SP_ARG_REAL ? SP_F32 : SP_I64;
+  if (kind == SP_PARAM_FLOAT || arg->kind == SP_ARG_REAL) return SP_F32;
+  return arg->kind == SP_ARG_UINT ? SP_U64 : SP_I64;
 }
 
 // A number stays a number in a call of X_grad, where it gets no gradient.
@@ -186,7 +195,8 @@ static sp_dtype find_dtype(sp_function *f, const sp_op *op, const sp_arg *args) 
       if (arg->kind == SP_ARG_VALUE) sp_require_value(f, arg->as.value);
       if (kind > SP_PARAM_BITS) continue;
       if (arg->kind == SP_ARG_VALUE && !first) first = arg->as.value;
-      if (is_scalar(arg) && dtype_of_literal(kind, arg) > guess)
+      if (is_scalar(arg) &&
+          sp_dtypes[dtype_of_literal(kind, arg)].category > sp_dtypes[guess].category)
         guess = dtype_of_literal(kind, arg);
     }
   }

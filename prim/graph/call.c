@@ -108,5 +108,6 @@ int64_t sp_known_size(sp_dim size) {
 sp_number sp_scalar_number(const sp_arg *scalar, sp_dtype dtype) {
   if (scalar->kind == SP_ARG_REAL) return sp_convert((sp_number){scalar->as.real}, SP_F64, dtype);
   int64_t integer = scalar->kind == SP_ARG_DIM ? sp_known_size(scalar->as.dim) : scalar->as.integer;
-  return sp_convert((sp_number){.integer = integer}, SP_I64, dtype);
+  return sp_convert((sp_number){.integer = integer}, scalar->kind == SP_ARG_UINT ? SP_U64 : SP_I64,
+                    dtype);
 }

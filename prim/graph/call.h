@@ -12,7 +12,19 @@ static inline sp_arg sp_dim_arg(sp_dim x) {
   return (sp_arg){NULL, x ? SP_ARG_DIM : SP_ARG_NONE, 0, {.dim = x}};
 }
 static inline sp_arg sp_int_arg(int64_t x) { return (sp_arg){NULL, SP_ARG_INT, 0, {.integer = x}}; }
+static inline sp_arg sp_uint_arg(uint64_t x) {
+  return (sp_arg){NULL, x > INT64_MAX ? SP_ARG_UINT : SP_ARG_INT, 0, {.unsigned_integer = x}};
+}
 static inline sp_arg sp_real_arg(double x) { return (sp_arg){NULL, SP_ARG_REAL, 0, {.real = x}}; }
+static inline sp_arg sp_number_arg(sp_dtype dtype, sp_number x) {
+  if (sp_is_float(dtype)) return sp_real_arg(x.real);
+  return dtype == SP_U64 ? sp_uint_arg((uint64_t)x.integer) : sp_int_arg(x.integer);
+}
+// Of an integer type or bool: the value with every bit set.
+static inline sp_arg sp_all_ones(sp_dtype dtype) {
+  if (sp_is_signed(dtype)) return sp_int_arg(-1);
+  return sp_uint_arg(dtype == SP_U64 ? UINT64_MAX : (uint64_t)sp_dtypes[dtype].greatest);
+}
 static inline sp_arg sp_bool_arg(bool x) { return (sp_arg){NULL, SP_ARG_BOOL, 0, {.integer = x}}; }
 static inline sp_arg sp_text_arg(const char *x) {
   return (sp_arg){NULL, SP_ARG_TEXT, 0, {.text = x}};

@@ -37,6 +37,7 @@ static bool fits(sp_dim dim, sp_dtype dtype) {
 }
 
 static bool flatten_literal(sp_shapes *shapes, const sp_arg *literal, sp_dim **next) {
+  if (literal->kind == SP_ARG_UINT) return false;
   if (literal->kind != SP_ARG_LIST) {
     *(*next)++ = literal->kind == SP_ARG_DIM
                      ? literal->as.dim
@@ -181,8 +182,7 @@ static sp_arg nest(sp_function *f, const sp_tensor *tensor, const sp_dim *dims, 
                    int64_t *next) {
   if (axis == tensor->rank) {
     if (dims) return sp_dim_arg(dims[(*next)++]);
-    sp_number number = sp_load(tensor, (*next)++);
-    return sp_is_float(tensor->dtype) ? sp_real_arg(number.real) : sp_int_arg(number.integer);
+    return sp_number_arg(tensor->dtype, sp_load(tensor, (*next)++));
   }
   sp_arg *items = SP_NEW(&f->arena, sp_arg, tensor->shape[axis]);
   for (int i = 0; i < tensor->shape[axis]; i++) items[i] = nest(f, tensor, dims, axis + 1, next);
@@ -206,6 +206,7 @@ static sp_value fold_contents(const sp_call *call, const sp_tensor *out, const s
 sp_value sp_fold(const sp_call *call, const sp_type *type, sp_contents contents) {
   sp_function *f = call->function;
   sp_tensor out;
+  if (sp_is_packed(type->dtype)) return NULL;  // There are no packed constants.
   if (!call->operands.count || !sp_static_tensor(type, SP_MAX_CONTENTS, &out)) return NULL;
   int64_t count = sp_element_count(&out);
   if (count == 0 || (count > 1 && sp_is_op(call, "expand")))

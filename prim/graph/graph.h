@@ -143,6 +143,12 @@ bool sp_is_opaque(const sp_op *op);
 bool sp_computes_wider(const sp_call *call);
 sp_value sp_widen(sp_value value, void *unused);
 
+// packed.c. Each returns NULL where it does not apply.
+// A primitive's call on a packed type, as the same call on bytes.
+sp_value sp_apply_unpacked(const sp_call *call);
+// x as `dtype`, without a packing or unpacking that changed no value.
+sp_value sp_skip_packing(sp_value x, sp_dtype dtype);
+
 // fold.c
 bool sp_static_tensor(const sp_type *type, int64_t most_elements, sp_tensor *tensor);
 typedef struct {

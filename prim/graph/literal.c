@@ -23,7 +23,8 @@ static bool accept_number(sp_lexer *lexer, sp_arg *number) {
   double sign = sp_lex_accept(lexer, "-") ? -1 : 1;
   sp_token token = lexer->token;
   if (token.kind == SP_TOKEN_INTEGER && ends_item(sp_lex_peek(lexer))) {
-    *number = sp_int_arg(sp_lex_integer(lexer, sign < 0));
+    *number =
+        sign < 0 ? sp_int_arg(sp_lex_integer(lexer, true)) : sp_uint_arg(sp_lex_unsigned(lexer));
   } else if (token.kind == SP_TOKEN_REAL) {
     *number = sp_real_arg(sign * sp_read_real(lexer->arena, token.start, token.length));
     sp_lex_next(lexer);
@@ -69,6 +70,9 @@ void sp_write_literal(sp_text *text, const sp_arg *literal, bool single) {
   switch (literal->kind) {
     case SP_ARG_BOOL: sp_write(text, literal->as.integer ? "true" : "false"); break;
     case SP_ARG_INT: sp_writef(text, "%lld", (long long)literal->as.integer); break;
+    case SP_ARG_UINT:
+      sp_writef(text, "%llu", (unsigned long long)literal->as.unsigned_integer);
+      break;
     case SP_ARG_REAL: sp_write_real(text, literal->as.real, single); break;
     case SP_ARG_DIM: sp_write_dim(text, literal->as.dim); break;
     case SP_ARG_TEXT: sp_write_quoted(text, literal->as.text); break;

@@ -97,17 +97,28 @@ typedef struct sp_op {
   sp_op_definition host;
   void *gradient_user;
   sp_primitive primitive;
+  // Set where a host's op shadows a built-in one: the name that text and the host know each by.
+  // `spec.name` stays unique, so the library never takes the one for the other.
+  const char *label;
 } sp_op;
+
+static inline const char *sp_op_label(const sp_op *op) {
+  return op->label ? op->label : op->spec.name;
+}
 
 static inline bool sp_is_primitive(const sp_op *op) { return op->primitive != SP_NOT_PRIMITIVE; }
 
 // op_table.c
-const sp_op_family *sp_find_family(const char *name);        // NULL if there is none.
+const sp_op_family *sp_find_family(const char *name);  // NULL if there is none.
+// The op that a rule means by that name, whatever the host has registered.
+sp_op *sp_builtin_op(sp_context *context, const char *name);
+// These two find the op that text and the host mean.
 sp_op *sp_lookup_op(sp_context *context, const char *name);  // NULL if there is none.
 sp_op *sp_find_op(sp_context *context, const char *name);    // Fails, with the nearest name.
+bool sp_is_known_as(const sp_op *op, const char *name);
 const sp_op *sp_gradient_op(sp_context *context, const sp_op *op);
 const sp_op *sp_find_onnx_op(sp_context *context, const char *domain, const char *name);
-void sp_add_host_op(sp_context *context, const sp_op *op);
+void sp_add_host_op(sp_context *context, sp_op *op);
 
 // signature.c
 void sp_parse_signature(sp_arena *arena, sp_op *op);

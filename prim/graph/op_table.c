@@ -13,9 +13,11 @@ static const sp_op_family *const families[] = {
 };
 
 enum { MAX_GRADIENT_ORDER = 16 };
+static const char builtin_prefix[] = "symprim.", gradient_ending[] = "_grad";
 
 struct sp_op_table {
   sp_table specs, ops;  // A spec becomes an op when it is first used.
+  sp_table host_names;
   SP_ARRAY(const sp_op *) host_ops;
 };
 
@@ -47,9 +49,12 @@ int sp_op_count(const sp_context *context) {
 const char *sp_op_name(const sp_context *context, int index) {
   if (index < 0 || index >= sp_op_count(context)) return NULL;
   for (int i = 0; i < SP_COUNT(families); index -= families[i++]->count) {
-    if (index < families[i]->count) return families[i]->ops[index].name;
+    if (index >= families[i]->count) continue;
+    const char *name = families[i]->ops[index].name;
+    const sp_op *op = context && context->ops ? sp_map_get_name(&context->ops->ops, name) : NULL;
+    return op ? sp_op_label(op) : name;
   }
-  return context->ops->host_ops.items[index]->spec.name;
+  return sp_op_label(context->ops->host_ops.items[index]);
 }
 
 // X_grad takes X's operands, the gradient of X's results, and X's attributes.
@@ -60,6 +65,7 @@ const sp_op *sp_gradient_op(sp_context *context, const sp_op *op) {
   gradient->spec.name = sp_format(arena, "%s_grad", op->spec.name);
   gradient->spec.meaning =
       sp_format(arena, "The gradient of each floating-point operand of %s.", op->spec.name);
+  if (op->label) gradient->label = sp_format(arena, "%s_grad", op->label);
   gradient->forward = op;
   gradient->operand_count = op->operand_count + 1;
   const char *dy =
@@ -72,30 +78,55 @@ const sp_op *sp_gradient_op(sp_context *context, const sp_op *op) {
   return ((sp_op *)op)->gradient = gradient;
 }
 
-static sp_op *lookup(sp_context *context, const char *name, size_t length, int order) {
+static sp_op *plain_builtin(sp_context *context, const char *name, size_t length) {
   struct sp_op_table *table = table_of(context);
   sp_op *op = sp_map_get(&table->ops, name, length);
-  if (op) return op;
-  const sp_op_spec *spec = sp_map_get(&table->specs, name, length);
-  if (spec) {
-    op = SP_NEW(context->arena, sp_op, 1);
-    op->spec = *spec;
-    op->primitive = sp_find_primitive(spec->name);
-    sp_parse_signature(context->arena, op);
-    sp_map_set(context->arena, &table->ops, name, length, op);
-    return op;
-  }
-  size_t suffix = strlen("_grad");
-  if (length <= suffix || memcmp(name + length - suffix, "_grad", suffix) != 0 ||
-      order == MAX_GRADIENT_ORDER) {
-    return NULL;
-  }
-  op = lookup(context, name, length - suffix, order + 1);
+  const sp_op_spec *spec = op ? NULL : sp_map_get(&table->specs, name, length);
+  if (!spec) return op;
+  op = SP_NEW(context->arena, sp_op, 1);
+  op->spec = *spec;
+  op->primitive = sp_find_primitive(spec->name);
+  sp_parse_signature(context->arena, op);
+  sp_map_set(context->arena, &table->ops, name, length, op);
+  return op;
+}
+
+static bool names_gradient(const char *name, size_t length) {
+  size_t ending = strlen(gradient_ending);
+  return length > ending && memcmp(name + length - ending, gradient_ending, ending) == 0;
+}
+
+static sp_op *lookup(sp_context *context, const char *name, size_t length, int order,
+                     bool sees_host) {
+  sp_op *op = sees_host ? sp_map_get(&table_of(context)->host_names, name, length) : NULL;
+  if (!op) op = plain_builtin(context, name, length);
+  if (op || !names_gradient(name, length)) return op;
+  if (order == MAX_GRADIENT_ORDER)
+    sp_fail(context, SP_ERROR_LIMIT, "an op's name is past the limit of %d _grad endings",
+            MAX_GRADIENT_ORDER);
+  op = lookup(context, name, length - strlen(gradient_ending), order + 1, sees_host);
   return op && op->operand_count ? (sp_op *)sp_gradient_op(context, op) : NULL;
 }
 
+static bool has_builtin_prefix(const char *name) {
+  return strncmp(name, builtin_prefix, strlen(builtin_prefix)) == 0;
+}
+
 sp_op *sp_lookup_op(sp_context *context, const char *name) {
-  return lookup(context, name, strlen(name), 0);
+  bool is_builtin = has_builtin_prefix(name);
+  if (is_builtin) name += strlen(builtin_prefix);
+  return lookup(context, name, strlen(name), 0, !is_builtin);
+}
+
+bool sp_is_known_as(const sp_op *op, const char *name) {
+  if (!has_builtin_prefix(name)) return sp_same_text(name, sp_op_label(op));
+  return sp_same_text(name + strlen(builtin_prefix), op->spec.name);
+}
+
+sp_op *sp_builtin_op(sp_context *context, const char *name) {
+  sp_op *op = lookup(context, name, strlen(name), 0, false);
+  if (!op) sp_fail(context, SP_ERROR_INVALID, "unknown op '%s'", name);
+  return op;
 }
 
 static void fail_unknown(sp_arena *arena, void *name) {
@@ -127,8 +158,25 @@ const sp_op *sp_find_onnx_op(sp_context *context, const char *domain, const char
   return NULL;
 }
 
-void sp_add_host_op(sp_context *context, const sp_op *op) {
+// Otherwise each op that a release adds would break the hosts that already have one of that name.
+static void shadow(sp_arena *arena, sp_op *builtin, sp_op *op) {
+  op->label = op->spec.name;
+  op->spec.name = sp_format(arena, "host.%s", op->label);
+  for (; builtin; builtin = builtin->gradient)
+    builtin->label = sp_format(arena, "%s%s", builtin_prefix, builtin->spec.name);
+}
+
+void sp_add_host_op(sp_context *context, sp_op *op) {
   struct sp_op_table *table = table_of(context);
-  sp_map_set_name(context->arena, &table->ops, op->spec.name, op);
+  const char *name = op->spec.name;
+  if (has_builtin_prefix(name))
+    sp_fail(context, SP_ERROR_INVALID, "names that start with '%s' are for built-in ops",
+            builtin_prefix);
+  sp_op *builtin = lookup(context, name, strlen(name), 0, false);
+  if (sp_lookup_op(context, name) != builtin)
+    sp_fail(context, SP_ERROR_INVALID, "the op %s exists; to replace its rule, give no signature",
+            name);
+  if (builtin) shadow(context->arena, builtin, op);
   SP_PUSH(context->arena, &table->host_ops, op);
+  sp_map_set_name(context->arena, &table->host_names, name, op);
 }

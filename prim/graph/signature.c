@@ -52,7 +52,7 @@ void sp_parse_signature(sp_arena *arena, sp_op *op) {
 }
 
 void sp_write_signature(sp_text *text, const sp_op *op) {
-  sp_writef(text, "%s(", op->spec.name);
+  sp_writef(text, "%s(", sp_op_label(op));
   for (int i = 0; i < op->params.count; i++) {
     const sp_param *param = &op->params.items[i];
     sp_writef(text, "%s%s%s: ", i ? ", " : "", i == op->operand_count ? "*, " : "", param->name);

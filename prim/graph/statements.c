@@ -155,9 +155,11 @@ sp_dim sp_size_from(sp_value x) {
             sp_type_string(&f->arena, &type));
   }
   if (x->contents) return sp_simplify(x->contents[0]);
+  if (x->dtype == SP_U64) x = SP_OP(f, "minimum", SP_ARG(x), SP_ARG(INT64_MAX));
+  if (x->dtype != SP_I32 && x->dtype != SP_I64)
+    return sp_size_from(sp_cast(x, sp_dtypes[x->dtype].bits < 32 ? SP_I32 : SP_I64));
   if (x->data)
     return sp_const(&f->shapes, -INT64_MAX);  // The one number that contents cannot hold.
-  if (x->dtype < SP_I32) return sp_size_from(sp_cast(x, SP_I32));
   sp_dim symbol = sp_new_symbol(&f->shapes, NULL, true, INT64_MIN);
   sp_call call =
       make_statement(f, &sp_bind_statement, (sp_arg[]){sp_value_arg(x), sp_dim_arg(symbol)});

@@ -24,6 +24,26 @@ static sp_number element(const sp_tensor *x, const sp_cursor *at) {
   return sp_load(x, sp_index_at(x, at->at, at->tensor->rank));
 }
 
+static uint64_t unsigned_pow(uint64_t base, uint64_t exponent) {
+  uint64_t result = 1;
+  for (; exponent; exponent >>= 1, base *= base) result *= exponent & 1 ? base : 1;
+  return result;
+}
+
+// The same bits mean another number in a u64, where the sign matters.
+static uint64_t on_u64(const sp_op *op, uint64_t x, uint64_t y) {
+  switch (op->primitive) {
+    case SP_OP_ABS: return x;
+    case SP_OP_FLOOR_DIV: return y ? x / y : 0;
+    case SP_OP_MOD: return y ? x % y : 0;
+    case SP_OP_POW: return unsigned_pow(x, y);
+    case SP_OP_MAXIMUM: return x > y ? x : y;
+    case SP_OP_MINIMUM: return x < y ? x : y;
+    case SP_OP_LESS: return x < y;
+    default: return (uint64_t)op->spec.integer((int64_t)x, (int64_t)y);
+  }
+}
+
 static void evaluate(const sp_call *call, const sp_tensor *in, const sp_tensor *out) {
   const sp_op_spec *spec = &call->op->spec;
   for (sp_cursor c = sp_first(out); c.index < c.count; sp_advance(&c)) {
@@ -31,6 +51,8 @@ static void evaluate(const sp_call *call, const sp_tensor *in, const sp_tensor *
     if (sp_is_float(in->dtype)) {
       x.real = spec->real(x.real, y.real);
       if (out->dtype == SP_BOOL) x.integer = x.real != 0;
+    } else if (in->dtype == SP_U64) {
+      x.integer = (int64_t)on_u64(call->op, (uint64_t)x.integer, (uint64_t)y.integer);
     } else {
       x.integer = spec->integer(x.integer, y.integer);
     }
@@ -63,9 +85,7 @@ static double real_floor_div(double x, double y) {
 
 static int64_t integer_pow(int64_t x, int64_t y) {
   if (y < 0) return x == 1 || x == -1 ? (y & 1 ? x : 1) : 0;
-  uint64_t result = 1;
-  for (uint64_t base = (uint64_t)x; y; y >>= 1, base *= base) result *= y & 1 ? base : 1;
-  return (int64_t)result;
+  return (int64_t)unsigned_pow((uint64_t)x, (uint64_t)y);
 }
 
 #define REAL(name, formula) \
@@ -198,8 +218,9 @@ static sp_value cast_simplify(const sp_call *call, const sp_type *type) {
   if (x->dtype == type->dtype) return x;
   sp_value source = sp_is_op(x->node, "cast") ? x->node->operands.items[0] : NULL;
   bool undoes_widening = source && source->dtype == type->dtype && sp_is_float(source->dtype) &&
-                         x->dtype >= SP_F32 && x->dtype > source->dtype;
-  return undoes_widening ? source : NULL;
+                         sp_is_float(x->dtype) &&
+                         sp_dtypes[x->dtype].bits > sp_dtypes[source->dtype].bits;
+  return undoes_widening ? source : sp_skip_packing(x, type->dtype);
 }
 
 static sp_value where_simplify(const sp_call *call, const sp_type *type) {
@@ -311,7 +332,8 @@ static sp_value identity(const sp_call *call) { return sp_input(call, "x"); }
 
 static sp_value sub_by_add(const sp_call *call) {
   sp_value y = sp_input(call, "y");
-  return sp_add(sp_input(call, "x"), sp_mul(y, y->dtype == SP_U8 ? UINT8_MAX : -1));
+  return sp_add(sp_input(call, "x"),
+                sp_mul(y, sp_is_float(y->dtype) ? sp_int_arg(-1) : sp_all_ones(y->dtype)));
 }
 
 static sp_value extreme_by_where(const sp_call *call) {

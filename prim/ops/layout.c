@@ -55,7 +55,7 @@ static sp_value reshape_simplify(const sp_call *call, const sp_type *type) {
 }
 
 static void reshape_evaluate(const sp_call *call, const sp_tensor *in, const sp_tensor *out) {
-  size_t bytes = (size_t)sp_element_count(out) * sp_dtypes[out->dtype].size;
+  size_t bytes = sp_bytes_of(out->dtype, sp_element_count(out));
   if (bytes) memcpy(out->data, in->data, bytes);
 }
 

@@ -1,4 +1,5 @@
 // The matrix product.
+#include "base/cancel.h"
 #include "prim/rules/build.h"
 
 static sp_value with_rank(sp_value x, int rank) {
@@ -61,6 +62,7 @@ static void matmul_evaluate(const sp_call *call, const sp_tensor *in, const sp_t
   for (sp_cursor c = sp_first(out); c.index < c.count; sp_advance(&c)) {
     int64_t row = start_of(&in[0], c, last), column = start_of(&in[1], c, last - 1);
     sp_number sum = {0};
+    if (c.at[last] == 0) sp_stop_if_cancelled(call->function->context);
     for (int64_t k = 0; k < in[0].shape[last]; k++) {
       sp_number a = sp_load(&in[0], row + k), b = sp_load(&in[1], column + k * out->shape[last]);
       if (is_float) {

@@ -1,22 +1,25 @@
 // Primitives that make tensors from nothing but attributes and shapes.
 #include <math.h>
 
+#include "prim/graph/literal.h"
 #include "prim/rules/build.h"
 
 // Rounds a literal to its type, so that equal constants are one node.
 static sp_arg typed_scalar(const sp_call *call, sp_arg scalar, sp_dtype dtype) {
   if (scalar.kind == SP_ARG_DIM) return scalar;
-  bool is_real = scalar.kind == SP_ARG_REAL;
-  sp_number given =
-      is_real ? (sp_number){scalar.as.real} : (sp_number){.integer = scalar.as.integer};
-  sp_number number = sp_convert(given, is_real ? SP_F64 : SP_I64, dtype);
+  sp_number number = sp_scalar_number(&scalar, dtype);
   if (sp_is_float(dtype)) return sp_real_arg(isnan(number.real) ? NAN : number.real);
-  if (is_real ? (double)number.integer != given.real : number.integer != given.integer) {
+  sp_arg typed = sp_number_arg(dtype, number);
+  bool is_exact = scalar.kind == SP_ARG_REAL
+                      ? sp_convert(number, dtype, SP_F64).real == scalar.as.real
+                      : typed.as.integer == scalar.as.integer &&
+                            (typed.kind == SP_ARG_UINT) == (scalar.kind == SP_ARG_UINT);
+  if (!is_exact) {
     sp_text text = {&call->function->arena};
-    sp_write_number(&text, is_real ? SP_F64 : SP_I64, given);
+    sp_write_literal(&text, &scalar, false);
     sp_reject(call, "%s is not a value of %s", text.bytes, sp_dtypes[dtype].name);
   }
-  return dtype == SP_BOOL ? sp_bool_arg(number.integer) : sp_int_arg(number.integer);
+  return dtype == SP_BOOL ? sp_bool_arg(number.integer) : typed;
 }
 
 static sp_shape literal_shape(sp_function *f, const sp_arg *literal) {

@@ -51,10 +51,6 @@ static sp_value everywhere(sp_value x, bool truth) {
   return sp_full(x->function, SP_BOOL, sp_shape_of(x), sp_bool_arg(truth));
 }
 
-static int64_t all_ones(sp_dtype dtype) {
-  return sp_dtypes[dtype].least == 0 ? sp_dtypes[dtype].greatest : -1;
-}
-
 // clang-format off
 SP_UNARY_RULE(assign, x)
 SP_UNARY_RULE(neg, sp_is_float(x->dtype) ? sp_neg(x) : sp_sub(0, x))
@@ -78,7 +74,7 @@ SP_UNARY_RULE(isnan, sp_is_float(x->dtype) ? sp_is_nan(x) : everywhere(x, false)
 SP_UNARY_RULE(isinf, sp_is_float(x->dtype) ? sp_is_infinite(x) : everywhere(x, false))
 SP_UNARY_RULE(isfinite, sp_is_float(x->dtype) ? sp_less(sp_abs(x), INFINITY) : everywhere(x, true))
 SP_UNARY_RULE(logical_not, sp_not(sp_cast(x, SP_BOOL)))
-SP_UNARY_RULE(bitwise_not, sp_xor(x, all_ones(x->dtype)))
+SP_UNARY_RULE(bitwise_not, sp_xor(x, sp_all_ones(x->dtype)))
 
 SP_UNARY_GRAD(square, sp_mul(dy, sp_mul(x, 2)))
 SP_UNARY_GRAD(reciprocal, sp_mul(sp_neg(dy), sp_square(y)))

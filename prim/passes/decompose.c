@@ -2,9 +2,9 @@
 
 static bool is_listed(const sp_decompose_options *options, const sp_op *op) {
   for (int i = 0; i < options->op_count; i++) {
-    if (sp_same_text(options->ops[i], op->spec.name)) return true;
+    if (sp_is_known_as(op, options->ops[i])) return true;
   }
-  return options->keeps && options->keeps(options->user, op->spec.name);
+  return options->keeps && options->keeps(options->user, sp_op_label(op));
 }
 
 static bool keeps(void *data, const sp_op *op) {
@@ -21,7 +21,7 @@ static void require_only_listed(sp_replay *r) {
     bool is_op = node->results.count && !node->blob && !sp_is_op(node, "constant");
     if (!is_op || is_listed(r->data, node->op) || sp_map_get_for(&seen, node->op)) continue;
     sp_map_set_for(r->arena, &seen, node->op, node);
-    sp_writef(&left, "%s%s (from %s, line %d)", left.length ? ", " : "", node->op->spec.name,
+    sp_writef(&left, "%s%s (from %s, line %d)", left.length ? ", " : "", sp_op_label(node->op),
               node->origin.op, node->origin.line);
   }
   if (left.length)
@@ -71,9 +71,11 @@ sp_function *sp_decompose_to_run(const sp_function *f) {
                               check_first, NULL);
 }
 
-sp_function *sp_decompose(const sp_function *function, const sp_decompose_options *options) {
+sp_function *sp_decompose_sized(const sp_function *function, const sp_decompose_options *options,
+                                size_t size) {
   if (!function) return NULL;
   SP_PUBLIC(function->context, NULL);
-  SP_RETURN(function->context,
-            sp_decompose_function(function, options ? options : &(sp_decompose_options){0}));
+  sp_decompose_options whole;
+  sp_read_options(function->context, &whole, sizeof whole, options, size);
+  SP_RETURN(function->context, sp_decompose_function(function, &whole));
 }

@@ -6,18 +6,6 @@
 #include "base/integer.h"
 #include "base/table.h"
 
-const sp_dtype_info sp_dtypes[SP_DTYPE_COUNT] = {
-    [SP_BOOL] = {"bool", "b1", 1, SP_BOOL, 0, 1},
-    [SP_I8] = {"i8", "i1", 1, SP_I8, INT8_MIN, INT8_MAX},
-    [SP_U8] = {"u8", "u1", 1, SP_U8, 0, UINT8_MAX},
-    [SP_I32] = {"i32", "i4", 4, SP_I32, INT32_MIN, INT32_MAX},
-    [SP_I64] = {"i64", "i8", 8, SP_I64, INT64_MIN, INT64_MAX},
-    [SP_F16] = {"f16", "f2", 2, SP_F32},
-    [SP_BF16] = {"bf16", NULL, 2, SP_F32},
-    [SP_F32] = {"f32", "f4", 4, SP_F32},
-    [SP_F64] = {"f64", "f8", 8, SP_F64},
-};
-
 // f16 has 10 bits of fraction and bf16 has 7; the rest is the same arithmetic.
 static int fraction_bits(sp_dtype dtype) { return dtype == SP_F16 ? 10 : 7; }
 
@@ -41,33 +29,54 @@ static uint16_t encode_half(float value, int fraction) {
   return (uint16_t)(signbit(value) ? bits | 0x8000 : bits);
 }
 
+static int load_nibble(const uint8_t *data, int64_t index) {
+  return data[index / 2] >> index % 2 * 4 & 15;
+}
+
+static void store_nibble(uint8_t *data, int64_t index, int64_t value) {
+  data[index / 2] ^= (uint8_t)(((load_nibble(data, index) ^ value) & 15) << index % 2 * 4);
+}
+
 sp_number sp_load(const sp_tensor *tensor, int64_t index) {
   const void *data = tensor->data;
   switch (tensor->dtype) {
     case SP_BOOL: return (sp_number){.integer = ((const uint8_t *)data)[index] != 0};
+    case SP_I4: return (sp_number){.integer = (load_nibble(data, index) ^ 8) - 8};
+    case SP_U4: return (sp_number){.integer = load_nibble(data, index)};
     case SP_I8: return (sp_number){.integer = ((const int8_t *)data)[index]};
     case SP_U8: return (sp_number){.integer = ((const uint8_t *)data)[index]};
+    case SP_I16: return (sp_number){.integer = ((const int16_t *)data)[index]};
+    case SP_U16: return (sp_number){.integer = ((const uint16_t *)data)[index]};
     case SP_I32: return (sp_number){.integer = ((const int32_t *)data)[index]};
-    case SP_I64: return (sp_number){.integer = ((const int64_t *)data)[index]};
+    case SP_U32: return (sp_number){.integer = ((const uint32_t *)data)[index]};
+    case SP_I64:
+    case SP_U64: return (sp_number){.integer = ((const int64_t *)data)[index]};
     case SP_F32: return (sp_number){((const float *)data)[index]};
     case SP_F64: return (sp_number){((const double *)data)[index]};
-    default:
-      return (sp_number){
-          decode_half(((const uint16_t *)data)[index], fraction_bits(tensor->dtype))};
+    case SP_F16:
+    case SP_BF16: break;
   }
+  return (sp_number){decode_half(((const uint16_t *)data)[index], fraction_bits(tensor->dtype))};
 }
 
 void sp_store(const sp_tensor *tensor, int64_t index, sp_number number) {
   void *data = tensor->data;
   switch (tensor->dtype) {
     case SP_BOOL: ((uint8_t *)data)[index] = number.integer != 0; break;
+    case SP_I4:
+    case SP_U4: store_nibble(data, index, number.integer); break;
     case SP_I8:
     case SP_U8: ((uint8_t *)data)[index] = (uint8_t)number.integer; break;
-    case SP_I32: ((uint32_t *)data)[index] = (uint32_t)number.integer; break;
-    case SP_I64: ((int64_t *)data)[index] = number.integer; break;
+    case SP_I16:
+    case SP_U16: ((uint16_t *)data)[index] = (uint16_t)number.integer; break;
+    case SP_I32:
+    case SP_U32: ((uint32_t *)data)[index] = (uint32_t)number.integer; break;
+    case SP_I64:
+    case SP_U64: ((int64_t *)data)[index] = number.integer; break;
     case SP_F32: ((float *)data)[index] = (float)number.real; break;
     case SP_F64: ((double *)data)[index] = number.real; break;
-    default:
+    case SP_F16:
+    case SP_BF16:
       ((uint16_t *)data)[index] = encode_half((float)number.real, fraction_bits(tensor->dtype));
   }
 }
@@ -82,17 +91,25 @@ void sp_accumulate(const sp_tensor *tensor, int64_t index, sp_number number) {
   sp_store(tensor, index, sum);
 }
 
-static int64_t saturate(double real, const sp_dtype_info *to) {
+static int64_t saturate(double real, sp_dtype dtype) {
+  const sp_dtype_info *to = &sp_dtypes[dtype];
   if (isnan(real)) return 0;
+  if (dtype == SP_U64 && real > 0) return (int64_t)(real >= 0x1p64 ? UINT64_MAX : (uint64_t)real);
   if (real >= (double)to->greatest) return to->greatest;
   return real <= (double)to->least ? to->least : (int64_t)real;
 }
 
+// It rounds once: through a double, a float could round twice.
+static double integer_to_real(int64_t integer, sp_dtype from, sp_dtype to) {
+  if (from == SP_U64) return to == SP_F64 ? (double)(uint64_t)integer : (float)(uint64_t)integer;
+  return to == SP_F64 ? (double)integer : (float)integer;
+}
+
 sp_number sp_convert(sp_number number, sp_dtype from, sp_dtype to) {
   if (sp_is_float(from) && !sp_is_float(to)) {
-    number.integer = to == SP_BOOL ? number.real != 0 : saturate(number.real, &sp_dtypes[to]);
+    number.integer = to == SP_BOOL ? number.real != 0 : saturate(number.real, to);
   } else if (!sp_is_float(from) && sp_is_float(to)) {
-    number.real = to == SP_F64 ? (double)number.integer : (float)number.integer;
+    number.real = integer_to_real(number.integer, from, to);
   }
   union {
     int64_t i64;
@@ -100,7 +117,7 @@ sp_number sp_convert(sp_number number, sp_dtype from, sp_dtype to) {
     uint16_t half;
     double f64;
     float f32;
-  } cell;
+  } cell = {0};
   sp_tensor rounded;
   rounded.dtype = to;
   rounded.data = &cell;
@@ -110,10 +127,12 @@ sp_number sp_convert(sp_number number, sp_dtype from, sp_dtype to) {
 
 double sp_load_real(const sp_tensor *tensor, int64_t index) {
   sp_number number = sp_load(tensor, index);
-  return sp_is_float(tensor->dtype) ? number.real : (double)number.integer;
+  return sp_is_float(tensor->dtype) ? number.real
+                                    : integer_to_real(number.integer, tensor->dtype, SP_F64);
 }
 
 bool sp_sorts_before(sp_dtype dtype, sp_number a, sp_number b) {
+  if (dtype == SP_U64) return (uint64_t)a.integer < (uint64_t)b.integer;
   if (!sp_is_float(dtype)) return a.integer < b.integer;
   return a.real < b.real || (isnan(b.real) && !isnan(a.real));
 }
@@ -138,7 +157,7 @@ size_t sp_tensor_bytes(sp_context *context, const sp_tensor *tensor) {
       sp_fail(context, SP_ERROR_LIMIT, "a tensor is past the limit of 2^46 bytes");
     }
   }
-  return sp_element_count(tensor) ? (size_t)bytes : 0;
+  return sp_bytes_of(tensor->dtype, sp_element_count(tensor));
 }
 
 void sp_write_shape(sp_text *text, sp_dtype dtype, int rank, const int64_t *shape) {
@@ -152,6 +171,8 @@ void sp_write_number(sp_text *text, sp_dtype dtype, sp_number number) {
     sp_write_real(text, number.real, dtype != SP_F64);
   } else if (dtype == SP_BOOL) {
     sp_write(text, number.integer ? "true" : "false");
+  } else if (dtype == SP_U64) {
+    sp_writef(text, "%llu", (unsigned long long)number.integer);
   } else {
     sp_writef(text, "%lld", (long long)number.integer);
   }

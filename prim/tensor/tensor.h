@@ -1,33 +1,19 @@
-// Element types, and tensors that hold real data.
+// Tensors that hold real data.
 #pragma once
 
 #include "base/text.h"
-#include "symprim/prim.h"
+#include "prim/tensor/dtype.h"
 
 #define SP_MAX_TENSOR_BYTES ((int64_t)1 << 46)
 
-enum { SP_DTYPE_COUNT = SP_F64 + 1 };
-
-typedef struct {
-  const char *name, *npy;
-  size_t size;
-  sp_dtype compute;         // The type that arithmetic on it is done in.
-  int64_t least, greatest;  // Of an integer type.
-} sp_dtype_info;
-
-extern const sp_dtype_info sp_dtypes[SP_DTYPE_COUNT];
-
-static inline bool sp_is_float(sp_dtype dtype) { return dtype >= SP_F16; }
-static inline bool sp_is_dtype(sp_dtype dtype) { return (unsigned)dtype < SP_DTYPE_COUNT; }
-
-// Floats use `real`; integers and bools use `integer`.
+// Floats use `real`; integers and bools use `integer`, in which a u64 keeps its bits.
 typedef union {
   double real;
   int64_t integer;
 } sp_number;
 
 sp_number sp_load(const sp_tensor *tensor, int64_t index);
-// Floats round, and integers wrap.
+// Floats round, and integers wrap. A packed element's neighbour is kept, so it must be initialised.
 void sp_store(const sp_tensor *tensor, int64_t index, sp_number number);
 void sp_accumulate(const sp_tensor *tensor, int64_t index, sp_number number);
 // Float to integer truncates and saturates, and NaN gives 0.

@@ -93,5 +93,5 @@ bool same_tensor(sp_context *context, const sp_tensor *a, const sp_tensor *b) {
     count *= (size_t)a->shape[axis];
   }
   if (!count || memcmp(a->data, b->data, count * sp_dtype_size(a->dtype)) == 0) return true;
-  return a->dtype >= SP_F16 && same_reals(context, a, b, count);
+  return strchr(sp_dtype_name(a->dtype), 'f') && same_reals(context, a, b, count);
 }

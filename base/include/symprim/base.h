@@ -2,7 +2,12 @@
 //
 // A function that fails returns a status other than SP_OK, or NULL, and leaves the cause in its
 // context. Given a NULL handle it fails too, and the first cause is kept, so a formula needs one
-// test at its end. The library never prints, exits or aborts, and has no global state.
+// test at its end. The library never prints, exits or aborts. Its only global state is the pool of
+// threads that compiled programs share.
+//
+// Enums only gain values, and structs of options only gain fields at their end, where zero means
+// the behaviour of before. A function that takes such a struct is an inline one that passes its
+// size to a `_sized` symbol, so a host keeps working with a later library.
 #ifndef SYMPRIM_BASE_H
 #define SYMPRIM_BASE_H
 
@@ -17,14 +22,15 @@ extern "C" {
 #define SP_API __attribute__((visibility("default")))
 
 typedef enum sp_status {
-  SP_OK,
-  SP_ERROR_INVALID,      // A bad program, argument or input.
-  SP_ERROR_CHECK,        // A run-time check of a size or an index failed.
-  SP_ERROR_LIMIT,        // Past a limit in docs/limits.md, or arithmetic on dims overflowed.
-  SP_ERROR_MEMORY,       // The allocator refused.
-  SP_ERROR_IO,           // A file could not be read or written.
-  SP_ERROR_UNSUPPORTED,  // Valid, but not something that this build does.
-  SP_ERROR_COMPILER,     // The C compiler is missing or failed.
+  SP_OK = 0,
+  SP_ERROR_INVALID = 1,      // A bad program, argument or input.
+  SP_ERROR_CHECK = 2,        // A run-time check of a size or an index failed.
+  SP_ERROR_LIMIT = 3,        // Past a limit in docs/limits.md, or arithmetic on dims overflowed.
+  SP_ERROR_MEMORY = 4,       // The allocator refused.
+  SP_ERROR_IO = 5,           // A file could not be read or written.
+  SP_ERROR_UNSUPPORTED = 6,  // Valid, but not something that this build does.
+  SP_ERROR_COMPILER = 7,     // The C compiler is missing or failed.
+  SP_ERROR_CANCELLED = 8,    // The host asked to stop.
 } sp_status;
 
 typedef struct sp_error {
@@ -54,6 +60,11 @@ SP_API sp_status sp_context_take_error(sp_context *context, sp_error *error);
 
 // Records a failure of the host's own, such as in a rule. Returns SP_ERROR_INVALID.
 SP_API sp_status sp_context_report(sp_context *context, const char *message);
+
+// Long calls on this context, such as loading, passes and compiling, call `cancelled` often, on the
+// caller's thread, and fail with SP_ERROR_CANCELLED if it returns true. It must be cheap, and must
+// not use the context. NULL removes it. A run has its own, in sp_run_options.
+SP_API void sp_context_set_cancel(sp_context *context, bool (*cancelled)(void *user), void *user);
 
 // Frees text that a function of this context returned. NULL is fine.
 SP_API void sp_text_free(sp_context *context, char *text);

@@ -16,6 +16,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "lower/backend/c/jit.h"
+#include "lower/host/process.h"
 
 enum { KEY_DIGITS = 32, PRUNE_EVERY = 16, SECONDS_TO_ABANDON = 3600 };
 
@@ -29,12 +30,22 @@ static bool is_private(const struct stat *status) {
   return status->st_uid == geteuid() && !(status->st_mode & (S_IWGRP | S_IWOTH));
 }
 
+// The XDG Base Directory Specification says to ignore a relative path.
+static const char *absolute_setting(const char *name) {
+  const char *value = setting(name);
+  return value && *value == '/' ? value : NULL;
+}
+
+static char *cache_path(sp_arena *arena) {
+  const char *own = setting("SYMPRIM_CACHE_DIR"), *shared = absolute_setting("XDG_CACHE_HOME"),
+             *home = absolute_setting("HOME");
+  if (own) return sp_format(arena, "%s/", own);
+  if (shared) return sp_format(arena, "%s/symprim/", shared);
+  return home ? sp_format(arena, "%s/.cache/symprim/", home) : NULL;
+}
+
 static const char *open_cache(sp_arena *arena) {
-  char *path = setting("SYMPRIM_CACHE_DIR") ? sp_format(arena, "%s/", setting("SYMPRIM_CACHE_DIR"))
-               : setting("XDG_CACHE_HOME")
-                   ? sp_format(arena, "%s/symprim/", setting("XDG_CACHE_HOME"))
-               : setting("HOME") ? sp_format(arena, "%s/.cache/symprim/", setting("HOME"))
-                                 : NULL;
+  char *path = cache_path(arena);
   for (char *slash = path; slash && (slash = strchr(slash + 1, '/'));) {
     *slash = '\0';
     mkdir(path, 0700);
@@ -44,12 +55,16 @@ static const char *open_cache(sp_arena *arena) {
   return path && stat(path, &status) == 0 && is_private(&status) ? path : NULL;
 }
 
+// Any word may be a program, as in "ccache gcc", and a new version of it is another compiler.
 static void make_key(sp_arena *arena, const char **arguments, const char *source, uint64_t key[2]) {
   sp_text text = {arena};
-  struct stat compiler = {0};
-  stat(arguments[0], &compiler);
-  sp_writef(&text, "%lld %lld\n", (long long)compiler.st_size, (long long)compiler.st_mtime);
-  for (; *arguments; arguments++) sp_writef(&text, "%s\n", *arguments);
+  for (; *arguments; arguments++) {
+    const char *program = **arguments == '-' ? NULL : sp_find_program(arena, *arguments);
+    struct stat status;
+    if (program && stat(program, &status) == 0)
+      sp_writef(&text, "%lld %lld\n", (long long)status.st_size, (long long)status.st_mtime);
+    sp_writef(&text, "%s\n", *arguments);
+  }
   sp_write(&text, source);
   sp_hash128(text.bytes, text.length, key);
 }
@@ -125,40 +140,39 @@ void sp_prune_cache(sp_arena *arena, const char *folder, int64_t most_bytes) {
   }
 }
 
-// The loader knows a library by its path, so the file stays open: no other may get its number.
-static void load_from_memory(sp_context *context, sp_bytes bytes, sp_library *library) {
-  char path[64];
-  library->file = memfd_create("symprim-kernels", MFD_CLOEXEC);
-  if (library->file < 0 || write(library->file, bytes.data, bytes.size) != (ssize_t)bytes.size) {
-    sp_fail(context, SP_ERROR_IO, "cannot hold the compiled kernels: %s", strerror(errno));
+// The loader knows a library by its path, and gives back the one that it has under that path,
+// though the descriptor's number may since mean another file. So the path also spells the key, in
+// steps that lead nowhere: "./" for a bit that is set, and "//" for one that is not.
+static void load_from_memory(sp_arena *arena, sp_bytes bytes, const uint64_t key[2],
+                             sp_library *library) {
+  char steps[2 * 128 + 1] = "";
+  for (size_t i = 0; i < 128; i++) {
+    steps[2 * i] = key[i / 64] >> i % 64 & 1 ? '.' : '/';
+    steps[2 * i + 1] = '/';
   }
-  snprintf(path, sizeof path, "/proc/self/fd/%d", library->file);
-  library->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (!library->handle)
-    sp_fail(context, SP_ERROR_COMPILER, "cannot load the compiled kernels: %s", dlerror());
-}
-
-// A compiler that runs out of room only fails, so any failure in the cache gets a second try.
-static sp_bytes compile_anywhere(sp_arena *arena, const char **arguments, const char *source,
-                                 const char *cache) {
-  sp_guard guard;
-  if (cache && access(cache, W_OK) == 0) {
-    if (!SP_FAILED(arena->context, &guard))
-      SP_RETURN(arena->context, sp_run_compiler(arena, arguments, source, cache));
-    if (arena->context->raised.status == SP_ERROR_MEMORY) sp_fail_again(arena->context);
-  }
-  return sp_run_compiler(arena, arguments, source, setting("TMPDIR") ? setting("TMPDIR") : "/tmp");
+  int file = memfd_create("symprim-kernels", MFD_CLOEXEC);
+  char path[sizeof steps + 32];
+  snprintf(path, sizeof path, "/proc/self/fd/%s%d", steps, file);
+  bool is_held = file >= 0 && write(file, bytes.data, bytes.size) == (ssize_t)bytes.size;
+  int code = errno;
+  if (is_held) library->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (file >= 0) close(file);
+  if (!is_held)
+    sp_fail(arena->context, SP_ERROR_IO, "cannot hold the compiled kernels: %s", strerror(code));
+  if (library->handle) return;
+  const char *cause = dlerror();
+  if (strncmp(cause, path, strlen(path)) == 0) cause += strlen(path) + strlen(": ");
+  sp_fail(arena->context, SP_ERROR_COMPILER, "cannot load the compiled kernels: %s", cause);
 }
 
 void sp_load_source(sp_arena *arena, const char *source, sp_library *library) {
-  const char *compiler = sp_find_compiler(arena), *cache = open_cache(arena);
-  if (!compiler) {
+  const char **arguments = sp_find_compiler(arena), *cache = open_cache(arena);
+  if (!arguments) {
     sp_fail(arena->context, SP_ERROR_COMPILER,
             "no C compiler was found as '%s'; install one, set SYMPRIM_CC, or use the reference "
             "back end",
             setting("SYMPRIM_CC") ? setting("SYMPRIM_CC") : "cc");
   }
-  const char **arguments = sp_compiler_arguments(arena, compiler);
   uint64_t key[2];
   make_key(arena, arguments, source, key);
   const char *path = cache ? sp_format(arena, "%s%016llx%016llx.so", cache,
@@ -169,15 +183,14 @@ void sp_load_source(sp_arena *arena, const char *source, sp_library *library) {
   if (is_cached) {
     utimensat(AT_FDCWD, path, NULL, 0);
   } else {
-    bytes = compile_anywhere(arena, arguments, source, cache);
+    bytes = sp_run_compiler(arena, arguments, source, cache);
     if (cache && key[1] % PRUNE_EVERY == 0) sp_prune_cache(arena, cache, SP_CACHE_BYTES);
     is_cached = path && store_entry(arena, path, key[0], bytes);
   }
   if (is_cached) library->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (!library->handle) load_from_memory(arena->context, bytes, library);
+  if (!library->handle) load_from_memory(arena, bytes, key, library);
 }
 
 void sp_unload(sp_library *library) {
   if (library->handle) dlclose(library->handle);
-  if (library->file >= 0) close(library->file);
 }

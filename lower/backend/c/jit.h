@@ -4,18 +4,19 @@
 #include "base/file.h"
 
 // compiler.c
-// The path of SYMPRIM_CC, or of cc, gcc or clang. NULL if there is none.
-const char *sp_find_compiler(sp_arena *arena);
-// Up to a NULL, and without the files.
-const char **sp_compiler_arguments(sp_arena *arena, const char *compiler);
-// Returns a shared library's bytes. It works in a new folder inside `folder`, and removes it.
+// The compiler's path and its flags, up to a NULL and without the files. It is SYMPRIM_CC, or else
+// cc, gcc or clang. NULL if there is none.
+const char **sp_find_compiler(sp_arena *arena);
+// Returns a shared library's bytes. It works in a new folder inside `folder`, and removes it. If
+// `folder` is NULL or has no room, it works in TMPDIR.
 sp_bytes sp_run_compiler(sp_arena *arena, const char **arguments, const char *source,
                          const char *folder);
+// Removes a folder of plain files.
+void sp_remove_work_folder(const char *path);
 
 // cache.c
 typedef struct {
-  void *handle;
-  int file;  // Held open while the code is loaded from it; -1 if there is none.
+  void *handle;  // For dlsym.
 } sp_library;
 
 #define SP_CACHE_BYTES ((int64_t)256 << 20)
@@ -24,6 +25,3 @@ void sp_load_source(sp_arena *arena, const char *source, sp_library *library);
 void sp_unload(sp_library *library);
 // Removes the least recently used entries past `most_bytes`, and what killed compiles left.
 void sp_prune_cache(sp_arena *arena, const char *folder, int64_t most_bytes);
-
-// compiler.c: removes a folder of plain files.
-void sp_remove_work_folder(const char *path);

@@ -13,22 +13,27 @@ extern "C" {
 typedef struct sp_program sp_program;
 
 typedef enum sp_backend {
-  SP_BACKEND_AUTO,  // Native, or the reference evaluator if no C compiler is installed.
-  SP_BACKEND_NATIVE,
-  SP_BACKEND_REFERENCE,
+  SP_BACKEND_AUTO = 0,  // Native, or the reference evaluator if no C compiler is installed.
+  SP_BACKEND_NATIVE = 1,
+  SP_BACKEND_REFERENCE = 2,
 } sp_backend;
 
 typedef struct sp_compile_options {
   sp_backend backend;
-  int threads;  // 0 for one a core.
+  int threads;  // 0 for one a core, within the affinity mask and the cgroup's CPU quota.
   // Optional, in place of symprim's own threads: calls work(job, i) once for each i below `count`,
   // which is at most `threads`, in any order and on any threads, and returns when all are done.
   void (*parallel_for)(void *user, int count, void (*work)(void *job, int i), void *job);
   void *user;
 } sp_compile_options;
 
+SP_API sp_program *sp_compile_sized(const sp_function *function, const sp_compile_options *options,
+                                    size_t size);
 // NULL options mean all zeros. SYMPRIM_CC names the compiler, and SYMPRIM_CACHE_DIR the cache.
-SP_API sp_program *sp_compile(const sp_function *function, const sp_compile_options *options);
+static inline sp_program *sp_compile(const sp_function *function,
+                                     const sp_compile_options *options) {
+  return sp_compile_sized(function, options, sizeof *options);
+}
 SP_API void sp_program_free(sp_program *program);
 // Native or reference.
 SP_API sp_backend sp_program_backend(const sp_program *program);
@@ -45,20 +50,31 @@ SP_API sp_status sp_program_shapes(const sp_program *program, int input_count,
                                    size_t *workspace_size, sp_error *error);
 
 typedef struct sp_run_options {
-  // Optional. Without one, the program allocates its own and keeps it for the next run.
+  // Optional. Without one, the program allocates its own and keeps it for the next run, until
+  // several runs in a row need far less.
   void *workspace;
   size_t workspace_size;
   // Optional: gives a result its buffer once its shape is known, or returns NULL to fail the run.
   void *(*allocate_result)(void *user, int index, const sp_tensor *result, size_t bytes);
   void *user;
+  // Optional: called with `user` between kernels, on the caller's thread, so it must be cheap. If
+  // it returns true the run fails with SP_ERROR_CANCELLED, and the results' buffers hold anything.
+  bool (*cancelled)(void *user);
 } sp_run_options;
 
+SP_API sp_status sp_program_run_sized(const sp_program *program, int input_count,
+                                      const sp_tensor *inputs, int result_count, sp_tensor *results,
+                                      const sp_run_options *options, size_t size, sp_error *error);
 // A result that has `data` must have the type and shape that sp_program_shapes gives, and must not
 // overlap an input. Any other is filled in, with a buffer from `allocate_result` or else one for
 // sp_tensor_free. NULL options mean all zeros.
-SP_API sp_status sp_program_run(const sp_program *program, int input_count, const sp_tensor *inputs,
-                                int result_count, sp_tensor *results, const sp_run_options *options,
-                                sp_error *error);
+static inline sp_status sp_program_run(const sp_program *program, int input_count,
+                                       const sp_tensor *inputs, int result_count,
+                                       sp_tensor *results, const sp_run_options *options,
+                                       sp_error *error) {
+  return sp_program_run_sized(program, input_count, inputs, result_count, results, options,
+                              sizeof *options, error);
+}
 
 // The fused kernels, as loops to read. Free the result with sp_text_free.
 SP_API char *sp_lower_text(const sp_function *function);
@@ -67,9 +83,9 @@ SP_API char *sp_lower_text(const sp_function *function);
 SP_API sp_status sp_lower_save(const sp_function *function, const char *c_path, const char *prefix);
 
 typedef enum sp_outcome {
-  SP_OUTCOME_PASSED,
-  SP_OUTCOME_REFUSED,  // Every back end refused these sizes, as a check says it should.
-  SP_OUTCOME_FAILED,
+  SP_OUTCOME_PASSED = 0,
+  SP_OUTCOME_REFUSED = 1,  // Every back end refused these sizes, as a check says it should.
+  SP_OUTCOME_FAILED = 2,
 } sp_outcome;
 
 // One run of a sweep. The strings last until the callback returns.

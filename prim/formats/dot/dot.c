@@ -4,18 +4,21 @@ enum { LONGEST_LABEL = 72 };
 
 static void write_label(sp_text *text, const char *label) {
   sp_write(text, "label=\"");
-  int length = 0;
-  for (const char *at = label; *at; at++) {
-    length += (*at & 0xc0) != 0x80;
-    if (length > LONGEST_LABEL) {
+  for (int count = 0; *label; count++) {
+    const char *at = label;
+    int length = sp_printable_length(at);
+    label += length ? length : 1;
+    if (count == LONGEST_LABEL) {
       sp_write(text, "...");
       break;
     }
     if (*at == '"' || *at == '\\') sp_write(text, "\\");
     if (*at == '&') {
       sp_write(text, "&amp;");
+    } else if (length) {
+      sp_write_bytes(text, at, (size_t)length);
     } else {
-      sp_write_bytes(text, (unsigned char)*at < ' ' ? " " : at, 1);
+      sp_write(text, (unsigned char)*at < ' ' ? " " : "?");
     }
   }
   sp_write(text, "\"");

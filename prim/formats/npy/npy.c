@@ -43,7 +43,7 @@ static sp_dtype read_dtype(const reader *r, bool *is_swapped) {
   }
   reject(r, sp_format(r->arena,
                       "holds type '%.*s'; convert it with astype to float16, float32, float64, "
-                      "int8, uint8, int32, int64 or bool",
+                      "an integer type or bool",
                       length < 16 ? length : 16, code));
 }
 

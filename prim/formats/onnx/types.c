@@ -9,7 +9,7 @@ int sp_onnx_type_code(sp_dtype dtype) { return codes[dtype]; }
 
 bool sp_onnx_find_dtype(int64_t code, sp_dtype *dtype) {
   for (int i = 0; i < SP_DTYPE_COUNT; i++) {
-    if (codes[i] != code) continue;
+    if (!codes[i] || codes[i] != code) continue;
     *dtype = (sp_dtype)i;
     return true;
   }

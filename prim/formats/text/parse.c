@@ -1,7 +1,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "prim/formats/text/text.h"
 #include "prim/passes/passes.h"
 
@@ -13,6 +12,7 @@ typedef struct {
   sp_function *f;
   sp_arena *arena;
   const char *folder;
+  sp_bytes *weights;  // If not NULL: the weights that are still to come, in place of files.
   sp_table values, symbols;
   SP_ARRAY(const char *) value_names;
   symbol_policy policy;
@@ -85,8 +85,7 @@ static void define(parser *p, sp_token at, const char *name, sp_value value) {
 
 static sp_dtype parse_dtype(parser *p) {
   sp_dtype dtype;
-  if (!sp_accept_dtype(&p->lexer, &dtype))
-    sp_lex_unexpected(&p->lexer, "a type: f16, bf16, f32, f64, i8, u8, i32, i64 or bool");
+  if (!sp_accept_dtype(&p->lexer, &dtype)) sp_lex_unexpected(&p->lexer, "a type: " SP_DTYPE_NAMES);
   sp_lex_expect(&p->lexer, "[");
   return dtype;
 }
@@ -99,11 +98,21 @@ static sp_type parse_type(parser *p) {
   return type;
 }
 
+// Not every type's name is a reserved word: a symbol may be called i4.
+static bool is_at_symbol(const parser *p) {
+  sp_token token = p->lexer.token;
+  if (token.kind != SP_TOKEN_WORD || !sp_map_get(&p->symbols, token.start, token.length))
+    return false;
+  return !sp_is_reserved_word(sp_arena_text(p->arena, token.start, token.length));
+}
+
 // A string is text where the attribute wants text, and otherwise a quoted symbol.
-static sp_arg parse_argument(parser *p, bool wants_text) {
+static sp_arg parse_argument(parser *p, sp_param_kind kind) {
   sp_arg literal;
+  bool wants_text = kind == SP_PARAM_TEXT;
   if (sp_token_is(p->lexer.token, "%")) return sp_value_arg(parse_value(p));
-  if (sp_accept_simple_literal(&p->lexer, &literal)) return literal;
+  if ((kind == SP_PARAM_DTYPE || !is_at_symbol(p)) && sp_accept_simple_literal(&p->lexer, &literal))
+    return literal;
   if (wants_text && p->lexer.token.kind != SP_TOKEN_STRING)
     sp_lex_unexpected(&p->lexer, "text in quotes");
   if (wants_text) return sp_text_arg(sp_lex_name(&p->lexer, "text"));
@@ -111,17 +120,16 @@ static sp_arg parse_argument(parser *p, bool wants_text) {
   SP_ARRAY(sp_arg) items = {0};
   sp_lex_descend(&p->lexer);
   while (sp_lex_more(&p->lexer, items.count, "]"))
-    SP_PUSH(p->arena, &items, parse_argument(p, false));
+    SP_PUSH(p->arena, &items, parse_argument(p, SP_PARAM_ANY));
   sp_lex_ascend(&p->lexer);
   return sp_list_arg(items.items, items.count);
 }
 
-static bool wants_text(const parser *p, const sp_op *op, const char *name) {
+static sp_param_kind wanted_kind(const parser *p, const sp_op *op, const char *name) {
   for (int i = op->operand_count; name && i < op->params.count; i++) {
-    if (sp_same_text(op->params.items[i].name, name))
-      return op->params.items[i].kind == SP_PARAM_TEXT;
+    if (sp_same_text(op->params.items[i].name, name)) return op->params.items[i].kind;
   }
-  return name && p->lexer.token.kind == SP_TOKEN_STRING;
+  return name && p->lexer.token.kind == SP_TOKEN_STRING ? SP_PARAM_TEXT : SP_PARAM_ANY;
 }
 
 typedef struct {
@@ -156,15 +164,15 @@ static sp_values parse_call(parser *p) {
   sp_token at = p->lexer.token;
   if (at.kind != SP_TOKEN_WORD) sp_lex_unexpected(&p->lexer, "an op");
   p->f->origin = (sp_origin){.text_line = at.line, .text_column = at.column};
-  call_text call = {p, sp_find_op(p->f->context, sp_lex_name(&p->lexer, "an op"))};
-  p->f->origin = origin_at(p, at, call.op->spec.name);
+  call_text call = {p, sp_find_op(p->f->context, sp_lex_dotted_name(&p->lexer, "an op"))};
+  p->f->origin = origin_at(p, at, sp_op_label(call.op));
   sp_lex_expect(&p->lexer, "(");
   while (sp_lex_more(&p->lexer, call.args.count, ")")) {
     bool is_named =
         p->lexer.token.kind == SP_TOKEN_WORD && sp_token_is(sp_lex_peek(&p->lexer), "=");
     const char *name = is_named ? sp_lex_name(&p->lexer, "a name") : NULL;
     if (is_named) sp_lex_next(&p->lexer);
-    SP_PUSH(p->arena, &call.args, sp_named(name, parse_argument(p, wants_text(p, call.op, name))));
+    SP_PUSH(p->arena, &call.args, sp_named(name, parse_argument(p, wanted_kind(p, call.op, name))));
   }
   sp_build_statement(p->f, p->f->origin, build_call, &call);
   return call.results;
@@ -319,6 +327,12 @@ static void parse_bind(parser *p) {
   }
 }
 
+static void take_weight(parser *p, sp_blob *blob) {
+  memcpy(blob->data, p->weights->data, blob->size);
+  *p->weights =
+      (sp_bytes){(const char *)p->weights->data + blob->size, p->weights->size - blob->size};
+}
+
 static void parse_weight(parser *p) {
   sp_token at = p->lexer.token;
   const char *name = parse_value_name(p);
@@ -332,12 +346,17 @@ static void parse_weight(parser *p) {
   int64_t offset = accept_option(p, "offset") ? sp_lex_integer(&p->lexer, false) : 0;
   bool trainable = !accept_option(p, "trainable") || sp_lex_accept(&p->lexer, "true");
   if (!trainable) sp_lex_expect(&p->lexer, "false");
-  const char *path = sp_path_inside(p->arena, p->folder, file);
-  if (sp_file_size(p->f->context, path) - (int64_t)size < offset)
+  const char *path = p->weights ? NULL : sp_path_inside(p->arena, p->folder, file);
+  if (p->weights ? p->weights->size < size
+                 : sp_file_size(p->f->context, path) - (int64_t)size < offset)
     fail_at(p, at, sp_format(p->arena, "'%s' ends before this weight does", file));
   sp_blob *blob = sp_new_blob(p->f->context, size, file, offset);
   define(p, at, name, sp_add_weight(p->f, name, &type, blob, trainable));
-  sp_read_file_part(p->f->context, path, offset, blob->data, size);
+  if (p->weights) {
+    take_weight(p, blob);
+  } else {
+    sp_read_file_part(p->f->context, path, offset, blob->data, size);
+  }
   for (size_t i = 0; type.dtype == SP_BOOL && i < size; i++)
     ((uint8_t *)blob->data)[i] = ((uint8_t *)blob->data)[i] != 0;
 }
@@ -446,11 +465,12 @@ typedef struct {
   sp_bytes text;
   const char *folder;
   void (*parse)(parser *);
+  sp_bytes *weights;
 } parse_job;
 
 static void run_parser(sp_function *f, sp_arena *scratch, void *data) {
   const parse_job *job = data;
-  parser p = {.f = f, .arena = scratch, .folder = job->folder};
+  parser p = {.f = f, .arena = scratch, .folder = job->folder, .weights = job->weights};
   p.dims = (sp_dim_parser){&p.lexer, &f->shapes, resolve_symbol, require_defined};
   sp_guard guard;
   if (SP_FAILED(f->context, &guard)) {
@@ -462,12 +482,19 @@ static void run_parser(sp_function *f, sp_arena *scratch, void *data) {
   sp_leave(f->context);
 }
 
+static sp_function *parse_whole(sp_context *context, parse_job job) {
+  if (job.text.size > SP_MAX_TEXT_BYTES)
+    sp_fail(context, SP_ERROR_LIMIT, "the text is past the limit of 1 GiB");
+  return sp_fill_function(context, "main", run_parser, &job);
+}
+
 sp_function *sp_parse_function(sp_context *context, const char *text, size_t length,
                                const char *folder) {
-  if (length > SP_MAX_TEXT_BYTES)
-    sp_fail(context, SP_ERROR_LIMIT, "the text is past the limit of 1 GiB");
-  return sp_fill_function(context, "main", run_parser,
-                          &(parse_job){{text, length}, folder, parse_program});
+  return parse_whole(context, (parse_job){{text, length}, folder, parse_program});
+}
+
+sp_function *sp_parse_with_weights(sp_context *context, sp_bytes text, sp_bytes *weights) {
+  return parse_whole(context, (parse_job){text, NULL, parse_program, weights});
 }
 
 sp_function *sp_parse_example(sp_context *context, const char *example) {

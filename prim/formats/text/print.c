@@ -115,7 +115,7 @@ static bool is_left_out(const sp_node *node, int index) {
 }
 
 static void print_call(sp_printer *p, const sp_node *node) {
-  sp_writef(&p->text, "%s(", node->op->spec.name);
+  sp_writef(&p->text, "%s(", sp_op_label(node->op));
   for (int i = 0, written = 0; i < node->op->params.count; i++) {
     if (is_left_out(node, i)) continue;
     if (written++) sp_write(&p->text, ", ");
@@ -168,17 +168,15 @@ void sp_print_node(sp_printer *p, const sp_node *node) {
 }
 
 bool sp_came_from_composite(const sp_node *node) {
-  return node->origin.op && !node->blob && node->results.count && !sp_is_op(node, node->origin.op);
+  return node->origin.op && !node->blob && node->results.count &&
+         !sp_is_known_as(node->op, node->origin.op);
 }
 
 bool sp_is_source_label(const char *text) {
   size_t length = strlen(text), op_length = strcspn(text, " ");
-  if (op_length == length) return sp_is_word(text);
-  for (size_t i = 0; i < length; i++) {
-    if ((unsigned char)text[i] < ' ') return false;
-  }
-  return op_length && text[op_length + 1] == '\'' && text[length - 1] == '\'' &&
-         !strstr(text, ", line ");
+  if (op_length == length) return sp_is_dotted_name(text);
+  return sp_is_printable(text) && op_length && text[op_length + 1] == '\'' &&
+         text[length - 1] == '\'' && !strstr(text, ", line ");
 }
 
 // A comment opens each run of lines from one composite, and another ends it.
@@ -251,4 +249,9 @@ void sp_print_function(sp_printer *p) {
     print_value(p, f->results.items[i]);
   }
   sp_write(&p->text, "\n}\n");
+}
+
+void sp_print_file(sp_printer *p) {
+  sp_writef(&p->text, "version %d\n", SP_FORMAT_VERSION);
+  sp_print_function(p);
 }

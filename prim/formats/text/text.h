@@ -1,6 +1,7 @@
 // The text format, described in docs/text-format.md.
 #pragma once
 
+#include "base/file.h"
 #include "prim/graph/literal.h"
 #include "prim/rules/build.h"
 
@@ -10,6 +11,8 @@ enum { SP_FORMAT_VERSION = 1 };
 // parse.c. Weights are read from `folder`.
 sp_function *sp_parse_function(sp_context *context, const char *text, size_t length,
                                const char *folder);
+// Each weight is taken from the front of `weights`, whatever file the text names.
+sp_function *sp_parse_with_weights(sp_context *context, sp_bytes text, sp_bytes *weights);
 // Builds "parameters | call" as a function that returns the call's results.
 sp_function *sp_parse_example(sp_context *context, const char *example);
 
@@ -26,6 +29,8 @@ typedef struct {
 
 sp_printer sp_start_printer(sp_arena *arena, const sp_function *f);
 void sp_print_function(sp_printer *printer);
+// The same after the format's version, for text that is kept.
+void sp_print_file(sp_printer *printer);
 // A node's op and arguments, or a whole check or binding.
 void sp_print_node(sp_printer *printer, const sp_node *node);
 bool sp_came_from_composite(const sp_node *node);

@@ -14,18 +14,25 @@ extern "C" {
 #define SP_MAX_RANK 16
 
 typedef enum sp_dtype {
-  SP_BOOL,
-  SP_I8,
-  SP_U8,
-  SP_I32,
-  SP_I64,
-  SP_F16,
-  SP_BF16,
-  SP_F32,
-  SP_F64
+  SP_BOOL = 0,
+  SP_I8 = 1,
+  SP_U8 = 2,
+  SP_I32 = 3,
+  SP_I64 = 4,
+  SP_F16 = 5,
+  SP_BF16 = 6,
+  SP_F32 = 7,
+  SP_F64 = 8,
+  SP_I16 = 9,
+  SP_U16 = 10,
+  SP_U32 = 11,
+  SP_U64 = 12,
+  SP_I4 = 13,
+  SP_U4 = 14,
 } sp_dtype;
 
 // Contiguous, last axis fastest, aligned to its element size. A bool is one byte, 0 or 1.
+// i4 and u4 are packed two to a byte, the first in the low bits, with no padding between rows.
 typedef struct sp_tensor {
   sp_dtype dtype;
   int rank;
@@ -33,9 +40,11 @@ typedef struct sp_tensor {
   void *data;
 } sp_tensor;
 
-// NULL and 0 for a number that is no type.
+// NULL and 0 for a number that is no type. The size is rounded up to whole bytes; a tensor of
+// `count` elements takes (count * bits + 7) / 8.
 SP_API const char *sp_dtype_name(sp_dtype dtype);
 SP_API size_t sp_dtype_size(sp_dtype dtype);
+SP_API int sp_dtype_bits(sp_dtype dtype);
 
 // These four fill `tensor`, whose data the caller frees with sp_tensor_free.
 SP_API sp_status sp_tensor_load(sp_context *context, const char *npy_path, sp_tensor *tensor);
@@ -49,7 +58,7 @@ SP_API sp_status sp_tensor_convert(sp_context *context, const sp_tensor *from, s
 SP_API sp_status sp_tensor_random(sp_context *context, uint64_t seed, sp_tensor *tensor);
 SP_API void sp_tensor_free(sp_context *context, sp_tensor *tensor);
 
-// bf16 is written as f32.
+// bf16 is written as f32, and i4 and u4 as i8 and u8.
 SP_API sp_status sp_tensor_save(sp_context *context, const sp_tensor *tensor, const char *npy_path);
 // Nested lists; a large tensor is abridged. Free the result with sp_text_free.
 SP_API char *sp_tensor_text(sp_context *context, const sp_tensor *tensor);
@@ -73,18 +82,25 @@ SP_API char *sp_function_text(const sp_function *function);
 // The ending picks .onnx, .dot or text. Text puts weights beside it, in a .weights file.
 SP_API sp_status sp_function_save(const sp_function *function, const char *path);
 
+// The whole function with its weights, as one block for another process or a cache. `allocate` is
+// called once, for the memory to write to, and returns NULL to fail. A later release reads it too.
+SP_API sp_status sp_function_to_bytes(const sp_function *function,
+                                      void *(*allocate)(void *user, size_t size), void *user);
+SP_API sp_function *sp_function_from_bytes(sp_context *context, const void *bytes, size_t size);
+
 // ---- Building
 
 typedef enum sp_arg_kind {
-  SP_ARG_NONE,
-  SP_ARG_VALUE,
-  SP_ARG_BOOL,  // In `integer`.
-  SP_ARG_INT,
-  SP_ARG_REAL,
-  SP_ARG_DIM,
-  SP_ARG_TEXT,
-  SP_ARG_DTYPE,
-  SP_ARG_LIST,
+  SP_ARG_NONE = 0,
+  SP_ARG_VALUE = 1,
+  SP_ARG_BOOL = 2,  // In `integer`.
+  SP_ARG_INT = 3,
+  SP_ARG_REAL = 4,
+  SP_ARG_DIM = 5,
+  SP_ARG_TEXT = 6,
+  SP_ARG_DTYPE = 7,
+  SP_ARG_LIST = 8,
+  SP_ARG_UINT = 9,  // An integer past INT64_MAX, such as an element of a u64 constant.
 } sp_arg_kind;
 
 // An operand, if `name` is NULL, or an attribute: whatever the text format allows there.
@@ -95,6 +111,7 @@ typedef struct sp_arg {
   union {
     sp_value value;
     int64_t integer;
+    uint64_t unsigned_integer;
     double real;
     sp_dim dim;
     const char *text;
@@ -136,8 +153,13 @@ typedef struct sp_decompose_options {
   bool symbolic;  // Sizes stay expressions, and are not read with `shape` and `get_slice`.
 } sp_decompose_options;
 
+SP_API sp_function *sp_decompose_sized(const sp_function *function,
+                                       const sp_decompose_options *options, size_t size);
 // NULL options mean all zeros.
-SP_API sp_function *sp_decompose(const sp_function *function, const sp_decompose_options *options);
+static inline sp_function *sp_decompose(const sp_function *function,
+                                        const sp_decompose_options *options) {
+  return sp_decompose_sized(function, options, sizeof *options);
+}
 
 // Splits a result of sp_grad, decomposed or not. `forward` takes the old parameters, and gives the
 // old results and then the saved values. `backward` takes those saved values and then the results'
@@ -189,6 +211,8 @@ SP_API char *sp_op_describe(sp_context *context, const char *op);
 // A host's op. Each callback returns SP_OK, or another status after sp_context_report or a failed
 // call; `run` only returns the status, and may be called on several threads at once.
 typedef struct sp_op_definition {
+  // A word, or words joined by dots. A new op may have the name of a built-in one, which the host
+  // then knows as "symprim.NAME". Built-in rules and imported models keep using the built-in op.
   const char *name;
   // Such as "x: float, bias: float?, *, axis: int = -1". NULL replaces the rule or gradient of an
   // op that exists; a primitive's rule is used where `only` does not keep it.
@@ -207,8 +231,12 @@ typedef struct sp_op_definition {
   void *user;
 } sp_op_definition;
 
+SP_API sp_status sp_register_op_sized(sp_context *context, const sp_op_definition *definition,
+                                      size_t size);
 // The strings are copied. Register ops before building the functions that use them.
-SP_API sp_status sp_register_op(sp_context *context, const sp_op_definition *definition);
+static inline sp_status sp_register_op(sp_context *context, const sp_op_definition *definition) {
+  return sp_register_op_sized(context, definition, sizeof *definition);
+}
 
 #ifdef __cplusplus
 }

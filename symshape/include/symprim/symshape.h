@@ -16,29 +16,29 @@ typedef struct sp_shapes sp_shapes;
 typedef const struct sp_expr *sp_dim;
 
 typedef enum sp_dim_kind {
-  SP_DIM_INVALID,
-  SP_DIM_CONSTANT,
-  SP_DIM_SYMBOL,
-  SP_DIM_ADD,  // Two or more operands.
-  SP_DIM_SUB,  // Only for building: a difference is a sum when it is read.
-  SP_DIM_MUL,  // Two or more operands.
-  SP_DIM_FLOOR_DIV,
-  SP_DIM_MOD,
-  SP_DIM_MIN,
-  SP_DIM_MAX,
-  SP_DIM_BROADCAST,
-  SP_DIM_SELECT,  // A condition and two integers.
-  SP_DIM_EQUAL,   // This and all that follow are conditions.
-  SP_DIM_NOT_EQUAL,
-  SP_DIM_LESS,
-  SP_DIM_GREATER_EQUAL,
-  SP_DIM_GREATER,
-  SP_DIM_LESS_EQUAL,
-  SP_DIM_AND,
-  SP_DIM_OR,
+  SP_DIM_INVALID = 0,
+  SP_DIM_CONSTANT = 1,
+  SP_DIM_SYMBOL = 2,
+  SP_DIM_ADD = 3,  // Two or more operands.
+  SP_DIM_SUB = 4,  // Only for building: a difference is a sum when it is read.
+  SP_DIM_MUL = 5,  // Two or more operands.
+  SP_DIM_FLOOR_DIV = 6,
+  SP_DIM_MOD = 7,
+  SP_DIM_MIN = 8,
+  SP_DIM_MAX = 9,
+  SP_DIM_BROADCAST = 10,
+  SP_DIM_SELECT = 11,  // A condition and two integers.
+  SP_DIM_EQUAL = 12,   // This and all that follow are conditions.
+  SP_DIM_NOT_EQUAL = 13,
+  SP_DIM_LESS = 14,
+  SP_DIM_GREATER_EQUAL = 15,
+  SP_DIM_GREATER = 16,
+  SP_DIM_LESS_EQUAL = 17,
+  SP_DIM_AND = 18,
+  SP_DIM_OR = 19,
 } sp_dim_kind;
 
-typedef enum sp_truth { SP_UNKNOWN, SP_PROVED, SP_REFUTED } sp_truth;
+typedef enum sp_truth { SP_UNKNOWN = 0, SP_PROVED = 1, SP_REFUTED = 2 } sp_truth;
 
 SP_API sp_shapes *sp_shapes_new(sp_context *context);
 SP_API void sp_shapes_free(sp_shapes *shapes);

@@ -26,8 +26,8 @@ static sp_table find_twins(sp_arena *arena, const sp_function *f, bool *all_fit)
   sp_table twins = {0}, misfits = {0};
   sp_nodes nodes = sp_live_nodes(f);
   for (int i = 0; i < nodes.count; i++) {
-    const char *op = nodes.items[i]->op->spec.name;
-    const sp_export_rule *rule = find_rule(op);
+    const char *op = sp_op_label(nodes.items[i]->op);
+    const sp_export_rule *rule = find_rule(nodes.items[i]->op->spec.name);
     if (!rule || !rule->fits) continue;
     // A host's own rule may mean something else.
     if (nodes.items[i]->op->host.rule || !rule->fits(nodes.items[i]))

@@ -212,7 +212,8 @@ static void note_failure(sp_onnx_reader *r, const step *s, sp_origin origin) {
     sp_onnx_note_gap(r,
                      sp_format(r->arena, "%s: %s", s->node.proto->op_type, error->message + prefix),
                      s->place);
-  } else if (!r->gaps.count || error->status == SP_ERROR_MEMORY) {
+  } else if (!r->gaps.count || error->status == SP_ERROR_MEMORY ||
+             error->status == SP_ERROR_CANCELLED) {
     if (s->scope->caller || !*sp_onnx_string(s->node.proto->name))
       sp_prefix_error(context, s->scope->caller ? s->scope->caller : s->place);
     sp_fail_again(context);

@@ -213,7 +213,8 @@ static bool note_exactness(exact_walk *walk, fraction x, sp_dtype dtype) {
 static fraction fraction_of(exact_walk *walk, sp_value x) {
   sp_tensor tensor;
   sp_onnx_reals numbers;
-  if (x->dtype < SP_F32 || --walk->steps < 0 || !is_small(x, &tensor) || !sp_element_count(&tensor))
+  if (!sp_is_wide_float(x->dtype) || --walk->steps < 0 || !is_small(x, &tensor) ||
+      !sp_element_count(&tensor))
     return unknown;
   if (find_numbers(x, false, &numbers)) return from_numbers(x, numbers);
   fraction found = from_node(walk, x);

@@ -75,7 +75,7 @@ static void locate_inside(sp_onnx_reader *r, stored_tensor *stored) {
   size_t listed = count_listed(proto, dtype);
   bool is_raw = !listed && !proto->n_float_data && !proto->n_double_data;
   require_size(r, stored, is_raw ? proto->file_size : (int64_t)(listed * sp_dtypes[dtype].size));
-  if (!is_raw && (dtype < SP_F32 || proto->file_size != (int64_t)stored->size)) return;
+  if (!is_raw && (!sp_is_wide_float(dtype) || proto->file_size != (int64_t)stored->size)) return;
   stored->path = r->path;
   stored->file = sp_file_name_of(r->path);
   stored->offset = proto->file_offset;
