@@ -1,4 +1,4 @@
-// symprim._core: the C API, thinly wrapped. One context serves the module, under the GIL.
+// symprim._core: the C API, thinly wrapped.
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -13,15 +13,61 @@
 
 #include "symprim/lower.h"
 
-extern sp_context *context;
 extern PyObject *error_type;
+// For tensors and the list of ops. It is used only with the GIL held.
+extern sp_context *module_context;
+
+// signals.c: work that runs without the GIL, and that a signal handler can stop by raising.
+typedef struct {
+  PyThreadState *state;  // NULL while the GIL is held.
+  int64_t next_check;
+  bool is_main_thread, has_raised;
+} signal_watch;
+
+bool find_main_thread(void);
+void release_gil(signal_watch *watch);
+void take_gil(signal_watch *watch);
+// The library's `cancelled` callback. If it returns true, an exception is set.
+bool handler_has_raised(void *watch);
+
+// family.c: a function and all that is made from it share a context, which one thread uses at a
+// time. Other families go on meanwhile. Each of these needs the GIL, and raises if it fails.
+typedef struct {
+  sp_context *context;
+  signal_watch watch;
+  int references;
+  pid_t process;  // Of the thread that holds the lock, or 0.
+  unsigned long thread;
+} family;
+
+family *new_family(void);
+family *retain_family(family *kin);
+void release_family(family *kin);
+bool lock_family(family *kin);
+void unlock_family(family *kin);
+// The same, and the GIL is released in between.
+bool start_work(family *kin);
+void finish_work(family *kin);
+
+// A function, value or dim, which Python holds as a capsule.
+typedef struct {
+  void *pointer;
+  family *kin;
+} handle;
+
+// It does not keep the family alive: for a value or dim, the Python side keeps the function.
+PyObject *wrap_handle(handle h, const char *kind, PyCapsule_Destructor destructor);
+bool unwrap_handle(PyObject *capsule, const char *kind, handle *h);
 
 // module.c. Those that raise return NULL.
 PyObject *raise_error(const sp_error *error);
-PyObject *raise_context_error(void);
-PyObject *wrap_function(sp_function *function);
-PyObject *take_text(char *text);
-int as_function(PyObject *capsule, void *function);  // A converter for PyArg_ParseTuple.
+PyObject *raise_context_error(sp_context *context);
+PyObject *wrap_function(family *kin, sp_function *function);
+// The same for the first function of a family, whose reference it takes over.
+PyObject *wrap_first_function(family *kin, sp_function *function);
+PyObject *take_text(sp_context *context, char *text);
+PyObject *none_or_raise(sp_context *context, sp_status status);
+int as_function(PyObject *capsule, void *h);  // A converter for PyArg_ParseTuple, to a handle.
 
 // building.c
 extern PyMethodDef building_methods[];
@@ -29,4 +75,15 @@ extern PyMethodDef building_methods[];
 // program.c
 extern PyTypeObject program_type;
 PyObject *compile_program(PyObject *module, PyObject *arguments);
+
+// arrays.c
+// NumPy has no bf16, i4 or u4, so those cross as f32, i8 and u8.
+bool numpy_has(sp_dtype dtype);
+PyObject *new_array(const sp_tensor *like);
 PyObject *copy_to_array(const sp_tensor *tensor);
+// Returns the object that owns the tensor's data.
+PyObject *read_input(PyObject *object, sp_dtype dtype, int index, sp_tensor *tensor);
+
+// dlpack.c: the same for a tensor of a type that NumPy lacks. If the object offers no such tensor,
+// it returns NULL and raises nothing.
+PyObject *read_narrow_dlpack(PyObject *object, sp_dtype dtype, int index, sp_tensor *tensor);

@@ -2,7 +2,7 @@
 #define IMPORTS_NUMPY
 #include "core.h"
 
-sp_context *context;
+sp_context *module_context;
 PyObject *error_type;
 
 static PyObject *decode(const char *text) {
@@ -10,6 +10,7 @@ static PyObject *decode(const char *text) {
 }
 
 PyObject *raise_error(const sp_error *error) {
+  if (PyErr_Occurred()) return NULL;  // From the signal handler that cancelled the call.
   PyObject *message = decode(error->message);
   if (message && error->line)
     PyErr_Format(error_type, "line %d, column %d: %U", error->line, error->column, message);
@@ -18,73 +19,125 @@ PyObject *raise_error(const sp_error *error) {
   return NULL;
 }
 
-PyObject *raise_context_error(void) {
+PyObject *raise_context_error(sp_context *context) {
   sp_error error;
   sp_context_take_error(context, &error);
   return raise_error(&error);
 }
 
+int as_function(PyObject *capsule, void *h) { return unwrap_handle(capsule, "function", h); }
+
+// This needs no lock: freeing uses nothing of the context but its allocator.
 static void free_function(PyObject *capsule) {
-  sp_function_free(PyCapsule_GetPointer(capsule, "function"));
+  handle f;
+  if (!as_function(capsule, &f)) return;
+  sp_function_free(f.pointer);
+  release_family(f.kin);
 }
 
-PyObject *wrap_function(sp_function *function) {
-  if (!function) return raise_context_error();
-  PyObject *capsule = PyCapsule_New(function, "function", free_function);
+PyObject *wrap_function(family *kin, sp_function *function) {
+  PyObject *capsule = wrap_handle((handle){function, kin}, "function", free_function);
+  if (capsule) retain_family(kin);
   if (!capsule) sp_function_free(function);
   return capsule;
 }
 
-int as_function(PyObject *capsule, void *function) {
-  return (*(void **)function = PyCapsule_GetPointer(capsule, "function")) != NULL;
+PyObject *wrap_first_function(family *kin, sp_function *function) {
+  PyObject *capsule = wrap_function(kin, function);
+  release_family(kin);
+  return capsule;
 }
 
-PyObject *take_text(char *text) {
-  if (!text) return raise_context_error();
+PyObject *take_text(sp_context *context, char *text) {
+  if (!text) return raise_context_error(context);
   PyObject *string = decode(text);
   sp_text_free(context, text);
   return string;
 }
 
-static PyObject *done(sp_status status) {
-  return status == SP_OK ? Py_NewRef(Py_None) : raise_context_error();
+PyObject *none_or_raise(sp_context *context, sp_status status) {
+  return status == SP_OK ? Py_NewRef(Py_None) : raise_context_error(context);
+}
+
+typedef sp_function *function_reader(sp_context *context, const char *source, size_t size);
+
+static PyObject *read_function(function_reader *read, const char *source, size_t size) {
+  family *kin = new_family();
+  if (!kin || !start_work(kin)) return NULL;
+  sp_function *function = read(kin->context, source, size);
+  finish_work(kin);
+  return wrap_first_function(kin, function);
+}
+
+static sp_function *read_path(sp_context *context, const char *path, size_t unused) {
+  return sp_function_load(context, path);
+}
+
+static sp_function *read_bytes(sp_context *context, const char *bytes, size_t size) {
+  return sp_function_from_bytes(context, bytes, size);
 }
 
 static PyObject *parse(PyObject *module, PyObject *arguments) {
   const char *text;
   Py_ssize_t length;
-  return PyArg_ParseTuple(arguments, "s#", &text, &length)
-             ? wrap_function(sp_function_parse(context, text, (size_t)length))
-             : NULL;
+  if (!PyArg_ParseTuple(arguments, "s#", &text, &length)) return NULL;
+  return read_function(sp_function_parse, text, (size_t)length);
 }
 
 static PyObject *load(PyObject *module, PyObject *arguments) {
   const char *path;
-  return PyArg_ParseTuple(arguments, "y", &path) ? wrap_function(sp_function_load(context, path))
-                                                 : NULL;
+  return PyArg_ParseTuple(arguments, "y", &path) ? read_function(read_path, path, 0) : NULL;
+}
+
+static PyObject *from_bytes(PyObject *module, PyObject *arguments) {
+  const char *bytes;
+  Py_ssize_t size;
+  if (!PyArg_ParseTuple(arguments, "y#", &bytes, &size)) return NULL;
+  return read_function(read_bytes, bytes, (size_t)size);
+}
+
+static void *allocate_bytes(void *result, size_t size) {
+  PyObject *bytes = *(PyObject **)result = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+  return bytes ? PyBytes_AS_STRING(bytes) : NULL;
+}
+
+static PyObject *to_bytes(PyObject *module, PyObject *capsule) {
+  handle f;
+  PyObject *bytes = NULL;
+  if (!as_function(capsule, &f) || !lock_family(f.kin)) return NULL;
+  sp_function_to_bytes(f.pointer, allocate_bytes, &bytes);
+  unlock_family(f.kin);
+  return bytes ? bytes : raise_context_error(f.kin->context);
 }
 
 static PyObject *save(PyObject *module, PyObject *arguments) {
-  sp_function *function;
+  handle f;
   const char *path;
-  return PyArg_ParseTuple(arguments, "O&y", as_function, &function, &path)
-             ? done(sp_function_save(function, path))
-             : NULL;
+  if (!PyArg_ParseTuple(arguments, "O&y", as_function, &f, &path) || !start_work(f.kin))
+    return NULL;
+  sp_status status = sp_function_save(f.pointer, path);
+  finish_work(f.kin);
+  return none_or_raise(f.kin->context, status);
 }
 
 static PyObject *save_c(PyObject *module, PyObject *arguments) {
-  sp_function *function;
+  handle f;
   const char *path, *prefix;
-  return PyArg_ParseTuple(arguments, "O&yz", as_function, &function, &path, &prefix)
-             ? done(sp_lower_save(function, path, prefix))
-             : NULL;
+  if (!PyArg_ParseTuple(arguments, "O&yz", as_function, &f, &path, &prefix) || !start_work(f.kin))
+    return NULL;
+  sp_status status = sp_lower_save(f.pointer, path, prefix);
+  finish_work(f.kin);
+  return none_or_raise(f.kin->context, status);
 }
 
 static PyObject *text(PyObject *module, PyObject *arguments) {
-  sp_function *function;
+  handle f;
   int lowered;
-  if (!PyArg_ParseTuple(arguments, "O&p", as_function, &function, &lowered)) return NULL;
-  return take_text(lowered ? sp_lower_text(function) : sp_function_text(function));
+  if (!PyArg_ParseTuple(arguments, "O&p", as_function, &f, &lowered) || !start_work(f.kin))
+    return NULL;
+  char *printed = lowered ? sp_lower_text(f.pointer) : sp_function_text(f.pointer);
+  finish_work(f.kin);
+  return take_text(f.kin->context, printed);
 }
 
 // The strings belong to the list. Free the array with PyMem_Free.
@@ -100,51 +153,67 @@ static const char **strings_of(PyObject *list) {
 }
 
 static PyObject *grad(PyObject *module, PyObject *arguments) {
-  sp_function *function;
-  PyObject *wrt;
+  handle f;
+  PyObject *wrt, *result = NULL;
   int wrt_parameters;
   const char **names;
-  if (!PyArg_ParseTuple(arguments, "O&O!p", as_function, &function, &PyList_Type, &wrt,
-                        &wrt_parameters) ||
+  if (!PyArg_ParseTuple(arguments, "O&O!p", as_function, &f, &PyList_Type, &wrt, &wrt_parameters) ||
       !(names = strings_of(wrt)))
     return NULL;
-  function = sp_grad(function, (int)PyList_GET_SIZE(wrt), wrt_parameters ? NULL : names);
+  int count = (int)PyList_GET_SIZE(wrt);
+  if (start_work(f.kin)) {
+    sp_function *gradient = sp_grad(f.pointer, count, wrt_parameters ? NULL : names);
+    finish_work(f.kin);
+    result = wrap_function(f.kin, gradient);
+  }
   PyMem_Free(names);
-  return wrap_function(function);
+  return result;
 }
 
 static PyObject *decompose(PyObject *module, PyObject *arguments) {
-  sp_function *function;
-  PyObject *ops;
+  handle f;
+  PyObject *ops, *result = NULL;
   int only, symbolic;
   const char **names;
-  if (!PyArg_ParseTuple(arguments, "O&O!pp", as_function, &function, &PyList_Type, &ops, &only,
+  if (!PyArg_ParseTuple(arguments, "O&O!pp", as_function, &f, &PyList_Type, &ops, &only,
                         &symbolic) ||
       !(names = strings_of(ops)))
     return NULL;
-  function = sp_decompose(function, &(sp_decompose_options){(int)PyList_GET_SIZE(ops), names,
-                                                            .only = only, .symbolic = symbolic});
+  sp_decompose_options options = {(int)PyList_GET_SIZE(ops), names, .only = only,
+                                  .symbolic = symbolic};
+  if (start_work(f.kin)) {
+    sp_function *decomposed = sp_decompose(f.pointer, &options);
+    finish_work(f.kin);
+    result = wrap_function(f.kin, decomposed);
+  }
   PyMem_Free(names);
-  return wrap_function(function);
+  return result;
 }
 
 static PyObject *split_grad(PyObject *module, PyObject *capsule) {
-  sp_function *function, *forward, *backward;
-  if (!as_function(capsule, &function)) return NULL;
-  if (sp_split_grad(function, &forward, &backward) != SP_OK) return raise_context_error();
-  return Py_BuildValue("NN", wrap_function(forward), wrap_function(backward));
+  handle f;
+  sp_function *forward, *backward;
+  if (!as_function(capsule, &f) || !start_work(f.kin)) return NULL;
+  sp_status status = sp_split_grad(f.pointer, &forward, &backward);
+  finish_work(f.kin);
+  if (status != SP_OK) return raise_context_error(f.kin->context);
+  return Py_BuildValue("NN", wrap_function(f.kin, forward), wrap_function(f.kin, backward));
 }
 
 static PyObject *lift_weights(PyObject *module, PyObject *capsule) {
-  sp_function *function;
-  return as_function(capsule, &function) ? wrap_function(sp_lift_weights(function)) : NULL;
+  handle f;
+  if (!as_function(capsule, &f) || !start_work(f.kin)) return NULL;
+  sp_function *lifted = sp_lift_weights(f.pointer);
+  finish_work(f.kin);
+  return wrap_function(f.kin, lifted);
 }
 
 static PyObject *weights(PyObject *module, PyObject *capsule) {
-  sp_function *function;
-  PyObject *list = as_function(capsule, &function) ? PyList_New(0) : NULL;
-  for (int i = 0; list && i < sp_function_node_count(function); i++) {
-    const sp_node *node = sp_function_node(function, i);
+  handle f;
+  if (!as_function(capsule, &f) || !lock_family(f.kin)) return NULL;
+  PyObject *list = PyList_New(0);
+  for (int i = 0; list && i < sp_function_node_count(f.pointer); i++) {
+    const sp_node *node = sp_function_node(f.pointer, i);
     sp_tensor tensor;
     if (strcmp(sp_node_op(node), "weight") != 0 || !sp_node_arg(node, 0)->as.integer) continue;
     sp_value_data(sp_node_result(node, 0), &tensor);
@@ -153,23 +222,26 @@ static PyObject *weights(PyObject *module, PyObject *capsule) {
     if (!pair || PyList_Append(list, pair) != 0) Py_CLEAR(list);
     Py_XDECREF(pair);
   }
+  unlock_family(f.kin);
   return list;
 }
 
 static PyObject *op_names(PyObject *module, PyObject *unused) {
-  PyObject *names = PyList_New(sp_op_count(context));
-  for (int i = 0; names && i < sp_op_count(context); i++)
-    PyList_SET_ITEM(names, i, decode(sp_op_name(context, i)));
+  PyObject *names = PyList_New(sp_op_count(module_context));
+  for (int i = 0; names && i < sp_op_count(module_context); i++)
+    PyList_SET_ITEM(names, i, decode(sp_op_name(module_context, i)));
   return names;
 }
 
 static PyObject *describe(PyObject *module, PyObject *name) {
   const char *op = PyUnicode_AsUTF8(name);
-  return op ? take_text(sp_op_describe(context, op)) : NULL;
+  return op ? take_text(module_context, sp_op_describe(module_context, op)) : NULL;
 }
 
 static PyMethodDef methods[] = {{"parse", parse, METH_VARARGS},
                                 {"load", load, METH_VARARGS},
+                                {"from_bytes", from_bytes, METH_VARARGS},
+                                {"to_bytes", to_bytes, METH_O},
                                 {"save", save, METH_VARARGS},
                                 {"save_c", save_c, METH_VARARGS},
                                 {"text", text, METH_VARARGS},
@@ -187,8 +259,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "symprim._core", NULL, -
 
 PyMODINIT_FUNC PyInit__core(void);
 PyMODINIT_FUNC PyInit__core(void) {
-  if (_import_array() < 0) return NULL;
-  if (!(context = sp_context_new(NULL))) return PyErr_NoMemory();
+  if (_import_array() < 0 || !find_main_thread()) return NULL;
+  if (!(module_context = sp_context_new(NULL))) return PyErr_NoMemory();
   error_type =
       PyErr_NewExceptionWithDoc("symprim.Error", "A bad program, argument or input.", NULL, NULL);
   PyObject *module = error_type ? PyModule_Create(&definition) : NULL;

@@ -1,134 +1,23 @@
 // A compiled program, called with arrays.
 #include "core.h"
 
-enum { ON_STACK = 24, ALIGNMENT = 64, WORTH_ALIGNING = 1 << 14 };
-
-// NumPy has no bf16, so it crosses as f32.
-static const int numpy_types[] = {
-    [SP_BOOL] = NPY_BOOL,    [SP_I8] = NPY_INT8,     [SP_U8] = NPY_UINT8,
-    [SP_I32] = NPY_INT32,    [SP_I64] = NPY_INT64,   [SP_F16] = NPY_FLOAT16,
-    [SP_BF16] = NPY_FLOAT32, [SP_F32] = NPY_FLOAT32, [SP_F64] = NPY_FLOAT64};
+enum { ON_STACK = 24 };
 
 typedef struct {
   PyVarObject head;
   vectorcallfunc call;
   sp_program *program;
+  family *kin;
   int result_count;
   sp_dtype input_types[];
 } program_object;
-
-static size_t bytes_of(const sp_tensor *tensor) {
-  size_t bytes = sp_dtype_size(tensor->dtype);
-  for (int axis = 0; axis < tensor->rank; axis++) bytes *= (size_t)tensor->shape[axis];
-  return bytes;
-}
-
-// A large array starts on a cache line, where whole lines can be written without being read.
-static PyObject *new_array(const sp_tensor *like) {
-  size_t bytes = bytes_of(like);
-  if (bytes < WORTH_ALIGNING || like->dtype == SP_BF16)
-    return PyArray_SimpleNew(like->rank, like->shape, numpy_types[like->dtype]);
-  PyObject *base = PyArray_SimpleNew(1, &(npy_intp){(npy_intp)bytes + ALIGNMENT}, NPY_UINT8);
-  if (!base) return NULL;
-  char *data = PyArray_DATA((PyArrayObject *)base);
-  PyObject *array = PyArray_SimpleNewFromData(like->rank, like->shape, numpy_types[like->dtype],
-                                              data + -(uintptr_t)data % ALIGNMENT);
-  if (!array) Py_DECREF(base);
-  if (array && PyArray_SetBaseObject((PyArrayObject *)array, base) != 0) Py_CLEAR(array);
-  return array;
-}
-
-PyObject *copy_to_array(const sp_tensor *tensor) {
-  sp_tensor wide = *tensor;
-  if (tensor->dtype == SP_BF16 && sp_tensor_convert(context, tensor, SP_F32, &wide) != SP_OK)
-    return raise_context_error();
-  PyObject *array = new_array(&wide);
-  if (array && bytes_of(&wide))
-    memcpy(PyArray_DATA((PyArrayObject *)array), wide.data, bytes_of(&wide));
-  if (tensor->dtype == SP_BF16) sp_tensor_free(context, &wide);
-  return array;
-}
-
-static PyObject *from_dlpack(PyObject *object) {
-  PyObject *numpy = PyImport_ImportModule("numpy"),
-           *array = numpy ? PyObject_CallMethod(numpy, "from_dlpack", "O", object) : NULL;
-  Py_XDECREF(numpy);
-  return array;
-}
-
-// Arrays keep their type, which must be the parameter's. Lists and numbers take it, if they can.
-static PyObject *any_array(PyObject *object, int type) {
-  if (PyArray_Check(object)) return Py_NewRef(object);
-  if (PyObject_HasAttrString(object, "__dlpack__")) return from_dlpack(object);
-  PyArrayObject *found = (PyArrayObject *)PyArray_FROM_O(object);
-  if (!found || PyArray_IsScalar(object, Generic)) return (PyObject *)found;
-  bool adapts = !PyArray_SIZE(found) || (PyArray_ISINTEGER(found) && type != NPY_BOOL) ||
-                (PyArray_ISFLOAT(found) && PyTypeNum_ISFLOAT(type));
-  if (!adapts || !(PyList_Check(object) || PyTuple_Check(object) || PyArray_NDIM(found) == 0))
-    return (PyObject *)found;
-  Py_DECREF(found);
-  return PyArray_FROM_OT(object, type);
-}
-
-static PyObject *reraise_for_input(int index) {
-  PyObject *type, *value, *traceback;
-  if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
-    return NULL;
-  PyErr_Fetch(&type, &value, &traceback);
-  PyErr_Format(error_type, "input %d cannot be read as an array: %S", index, value);
-  Py_XDECREF(type);
-  Py_XDECREF(value);
-  Py_XDECREF(traceback);
-  return NULL;
-}
-
-static PyObject *contiguous_array(PyObject *object, sp_dtype dtype, int index) {
-  int type = numpy_types[dtype];
-  PyArrayObject *array = (PyArrayObject *)object;
-  if (PyArray_CheckExact(object) && PyArray_TYPE(array) == type && PyArray_ISCARRAY_RO(array))
-    return Py_NewRef(object);
-  if (!(array = (PyArrayObject *)any_array(object, type))) return reraise_for_input(index);
-  PyObject *result =
-      PyArray_EquivTypenums(PyArray_TYPE(array), type)
-          ? PyArray_FROM_OTF((PyObject *)array, type, NPY_ARRAY_IN_ARRAY)
-          : PyErr_Format(error_type, "input %d must be %s, but is %S; convert it with astype",
-                         index, sp_dtype_name(dtype), PyArray_DESCR(array));
-  Py_DECREF(array);
-  return result;
-}
-
-// Returns the object that owns the tensor's data.
-static PyObject *read_input(PyObject *object, sp_dtype dtype, int index, sp_tensor *tensor) {
-  PyObject *owner = contiguous_array(object, dtype, index);
-  PyArrayObject *array = (PyArrayObject *)owner;
-  if (!owner) return NULL;
-  if (PyArray_NDIM(array) > SP_MAX_RANK) {
-    Py_DECREF(owner);
-    return PyErr_Format(error_type, "input %d is past the limit of rank %d", index, SP_MAX_RANK);
-  }
-  tensor->dtype = dtype == SP_BF16 ? SP_F32 : dtype;
-  tensor->rank = PyArray_NDIM(array);
-  tensor->data = PyArray_DATA(array);
-  for (int axis = 0; axis < tensor->rank; axis++) tensor->shape[axis] = PyArray_DIM(array, axis);
-  if (dtype != SP_BF16) return owner;
-  sp_tensor narrow;
-  PyObject *bytes = sp_tensor_convert(context, tensor, dtype, &narrow) == SP_OK
-                        ? PyBytes_FromStringAndSize(narrow.data, (Py_ssize_t)bytes_of(&narrow))
-                        : raise_context_error();
-  Py_DECREF(owner);
-  if (!bytes) return NULL;
-  sp_tensor_free(context, &narrow);
-  tensor->dtype = dtype;
-  tensor->data = PyBytes_AS_STRING(bytes);
-  return bytes;
-}
 
 // The library allocates the others, which are copied afterwards.
 static bool is_written_in_place(const sp_tensor *result) {
   for (int axis = 0; axis < result->rank; axis++) {
     if (result->shape[axis] == SP_SIZE_FROM_DATA) return false;
   }
-  return result->dtype != SP_BF16;
+  return numpy_has(result->dtype);
 }
 
 static PyObject *run(const program_object *self, const sp_tensor *inputs, sp_tensor *results) {
@@ -145,14 +34,16 @@ static PyObject *run(const program_object *self, const sp_tensor *inputs, sp_ten
     if (!array) Py_CLEAR(arrays);
   }
   if (!arrays) return NULL;
-  PyThreadState *state = PyEval_SaveThread();
+  signal_watch watch;
+  sp_run_options options = {.cancelled = handler_has_raised, .user = &watch};
+  release_gil(&watch);
   sp_status status =
-      sp_program_run(self->program, input_count, inputs, count, results, NULL, &error);
-  PyEval_RestoreThread(state);
+      sp_program_run(self->program, input_count, inputs, count, results, &options, &error);
+  take_gil(&watch);
   for (int i = 0; i < count && status == SP_OK; i++) {
     if (PyTuple_GET_ITEM(arrays, i)) continue;
     if (!PyErr_Occurred()) PyTuple_SET_ITEM(arrays, i, copy_to_array(&results[i]));
-    sp_tensor_free(context, &results[i]);
+    sp_tensor_free(module_context, &results[i]);
   }
   if (status != SP_OK) raise_error(&error);
   if (PyErr_Occurred()) Py_CLEAR(arrays);
@@ -187,6 +78,7 @@ static PyObject *call(PyObject *object, PyObject *const *arguments, size_t flagg
 
 static void free_program(PyObject *self) {
   sp_program_free(((program_object *)self)->program);
+  release_family(((program_object *)self)->kin);
   Py_TYPE(self)->tp_free(self);
 }
 
@@ -212,19 +104,33 @@ PyTypeObject program_type = {
     .tp_getset = properties,
 };
 
-PyObject *compile_program(PyObject *module, PyObject *arguments) {
-  sp_function *function;
-  int backend, threads;
-  if (!PyArg_ParseTuple(arguments, "O&ii", as_function, &function, &backend, &threads)) return NULL;
+// The family is locked.
+static program_object *new_program(handle f) {
   program_object *self =
-      PyObject_NewVar(program_object, &program_type, sp_function_parameter_count(function));
+      PyObject_NewVar(program_object, &program_type, sp_function_parameter_count(f.pointer));
   if (!self) return NULL;
   self->call = call;
-  self->result_count = sp_function_result_count(function);
+  self->program = NULL;
+  self->kin = retain_family(f.kin);
+  self->result_count = sp_function_result_count(f.pointer);
   for (int i = 0; i < Py_SIZE(self); i++)
-    self->input_types[i] = sp_value_dtype(sp_function_parameter(function, i));
-  if ((self->program = sp_compile(function, &(sp_compile_options){(sp_backend)backend, threads})))
-    return (PyObject *)self;
-  Py_DECREF(self);
-  return raise_context_error();
+    self->input_types[i] = sp_value_dtype(sp_function_parameter(f.pointer, i));
+  return self;
+}
+
+PyObject *compile_program(PyObject *module, PyObject *arguments) {
+  handle f;
+  int backend, threads;
+  if (!PyArg_ParseTuple(arguments, "O&ii", as_function, &f, &backend, &threads) ||
+      !lock_family(f.kin))
+    return NULL;
+  program_object *self = new_program(f);
+  release_gil(&f.kin->watch);
+  if (self)
+    self->program = sp_compile(f.pointer, &(sp_compile_options){(sp_backend)backend, threads});
+  finish_work(f.kin);
+  if (self && self->program) return (PyObject *)self;
+  raise_context_error(f.kin->context);
+  Py_XDECREF(self);
+  return NULL;
 }

@@ -27,6 +27,12 @@ class Function:
     def __str__(self) -> str:
         return _core.text(self._handle, False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_handle": _core.to_bytes(self._handle)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _handle=_core.from_bytes(state["_handle"]))
+
     def assume(self, fact: str) -> None:
         """Adds a fact, such as "n % 2 == 0", which passes use and each run checks."""
         _core.assume(self._handle, fact)
