@@ -7,6 +7,15 @@ find_program(SYMPRIM_PROTOC_C protoc-c REQUIRED)
 find_path(SYMPRIM_PROTOBUF_C_INCLUDE protobuf-c/protobuf-c.h REQUIRED)
 find_library(SYMPRIM_PROTOBUF_C protobuf-c REQUIRED)
 set(SYMPRIM_PRIM_LIBRARIES ${SYMPRIM_PROTOBUF_C} PARENT_SCOPE)
+if(SKBUILD)
+  # A wheel cannot ask for a system library, so it carries its own copy.
+  find_library(SYMPRIM_PROTOBUF_C_STATIC libprotobuf-c.a)
+  if(SYMPRIM_PROTOBUF_C_STATIC)
+    set(SYMPRIM_PRIM_LIBRARIES ${SYMPRIM_PROTOBUF_C_STATIC} PARENT_SCOPE)
+  else()
+    message(WARNING "libprotobuf-c.a was not found, so this wheel needs libprotobuf-c wherever it runs")
+  endif()
+endif()
 
 # Generated while configuring, so that the linter finds the header before any build.
 set(generated ${PROJECT_BINARY_DIR}/protobuf)
