@@ -203,16 +203,26 @@ bool sp_ends_with(const char *text, const char *ending) {
   return length >= tail && strcmp(text + length - tail, ending) == 0;
 }
 
-const char *sp_path_inside(sp_arena *arena, const char *folder, const char *name) {
-  char root[PATH_MAX], resolved[PATH_MAX];
-  if (!realpath(folder, root)) fail_io(arena->context, "read", folder, errno);
-  const char *path = sp_format(arena, "%s/%s", root, name);
-  if (*name != '/' && !realpath(path, resolved)) fail_io(arena->context, "read", path, errno);
+static bool lies_in(const char *resolved, const char *folder) {
+  char root[PATH_MAX];
+  if (!realpath(folder, root)) return false;
   size_t length = root[1] ? strlen(root) : 0;
-  if (*name == '/' || strncmp(resolved, root, length) != 0 || resolved[length] != '/' ||
-      sp_file_size(arena->context, resolved) < 0) {
-    sp_fail(arena->context, SP_ERROR_INVALID, "'%s' is not a file inside the folder '%s'", name,
-            root);
+  return strncmp(resolved, root, length) == 0 && resolved[length] == '/';
+}
+
+const char *sp_path_beside(sp_arena *arena, const char *owner, const char *name) {
+  char resolved[PATH_MAX], real_owner[PATH_MAX];
+  const char *folder = sp_folder_of(arena, owner);
+  if (*name != '/') {
+    const char *path =
+        sp_format(arena, "%s%s%s", folder, sp_ends_with(folder, "/") ? "" : "/", name);
+    if (!realpath(path, resolved)) fail_io(arena->context, "read", path, errno);
+    bool is_inside =
+        lies_in(resolved, folder) ||
+        (realpath(owner, real_owner) && lies_in(resolved, sp_folder_of(arena, real_owner)));
+    if (is_inside && sp_file_size(arena->context, resolved) >= 0)
+      return sp_arena_string(arena, resolved);
   }
-  return sp_arena_string(arena, resolved);
+  sp_fail(arena->context, SP_ERROR_INVALID, "'%s' is not a file inside the folder '%s'", name,
+          folder);
 }

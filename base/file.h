@@ -36,5 +36,7 @@ const char *sp_file_name_of(const char *path);
 // The path without its last `.ending`.
 const char *sp_stem_of(sp_arena *arena, const char *path);
 bool sp_ends_with(const char *text, const char *ending);
-// `folder`/`name`, which must be a regular file that lies in the folder once links are followed.
-const char *sp_path_inside(sp_arena *arena, const char *folder, const char *name);
+// The file `name` in the folder of the file `owner`, which is "" for none and the working folder.
+// Once links are followed, it must be a regular file in that folder, or in the one that the owner's
+// own link leads to, as in a cache whose files are all links into one store.
+const char *sp_path_beside(sp_arena *arena, const char *owner, const char *name);

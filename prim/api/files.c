@@ -14,7 +14,7 @@ sp_function *sp_function_parse(sp_context *context, const char *text, size_t len
   if (!context) return NULL;
   SP_PUBLIC(context, NULL);
   sp_require(context, text, "the text");
-  SP_RETURN(context, sp_parse_function(context, text, length, "."));
+  SP_RETURN(context, sp_parse_function(context, text, length, ""));
 }
 
 static void load(sp_arena *arena, void *data) {
@@ -24,8 +24,7 @@ static void load(sp_arena *arena, void *data) {
     j->function = sp_read_onnx(arena, j->path);
   } else {
     sp_bytes text = sp_read_file(arena, j->path, SP_MAX_TEXT_BYTES);
-    j->function =
-        sp_parse_function(arena->context, text.data, text.size, sp_folder_of(arena, j->path));
+    j->function = sp_parse_function(arena->context, text.data, text.size, j->path);
   }
 }
 

@@ -70,7 +70,11 @@ sp_value sp_add_parameter(sp_function *f, const char *name, const sp_type *type)
   return value;
 }
 
-void sp_add_result(sp_function *f, sp_value value) {
+void sp_add_result(sp_function *f, sp_value value) { sp_add_named_result(f, value, NULL); }
+
+void sp_add_named_result(sp_function *f, sp_value value, const char *name) {
+  f->result_names.count = f->results.count;  // In case an earlier call ran out of memory half way.
+  SP_PUSH(&f->arena, &f->result_names, name ? sp_arena_string(&f->arena, name) : NULL);
   SP_PUSH(&f->arena, &f->results, value);
   f->live.items = NULL;
 }

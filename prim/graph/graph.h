@@ -73,6 +73,8 @@ struct sp_function {
   sp_shapes shapes;
   const char *name;
   sp_values parameters, results;
+  // For each result: NULL, or a name that stays with it even if its value has another.
+  SP_ARRAY(const char *) result_names;
   sp_nodes nodes, body;  // All, and the visible ones in order.
   sp_nodes live;         // Cached; `items` is NULL when stale.
   sp_table interned;
@@ -103,8 +105,9 @@ sp_function *sp_fill_function(sp_context *context, const char *name,
 sp_value sp_new_value(sp_function *f, const sp_node *node, const sp_type *type);
 sp_value sp_add_parameter(sp_function *f, const char *name, const sp_type *type);
 void sp_add_result(sp_function *f, sp_value value);
-void sp_name_value(sp_value value, const char *name);  // Unless it has one.
-sp_value sp_real_value(sp_value value);                // Behind any stand-ins.
+void sp_add_named_result(sp_function *f, sp_value value, const char *name);  // `name` may be NULL.
+void sp_name_value(sp_value value, const char *name);                        // Unless it has one.
+sp_value sp_real_value(sp_value value);  // Behind any stand-ins.
 void sp_require_value(const sp_function *f, sp_value value);
 sp_type sp_type_of(sp_value value);
 bool sp_is_op(const sp_node *node, const char *name);

@@ -107,7 +107,8 @@ static sp_value attention(const sp_call *call) {
 #define ALONG_AXIS "x: float, *, axis: int = -1"
 
 static const sp_op_spec ops[] = {
-    {"softmax", ALONG_AXIS, "exp(x) divided by its sum along the axis.",
+    {"softmax", ALONG_AXIS,
+     "exp(x) divided by its sum along the axis. A row of NaN whose gradient is 0 passes 0 back.",
      "%x: f32[n, d] | softmax(%x)", softmax, .grad = softmax_grad},
     {"safe_softmax", ALONG_AXIS, "softmax, except that a row of -inf gives zeros, not NaN.",
      "%x: f32[n, d] | safe_softmax(%x)", safe_softmax, .grad = safe_softmax_grad},

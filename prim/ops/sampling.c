@@ -1,20 +1,9 @@
 // Reading an image at positions that come from data.
-#include "prim/ops/sampling.h"
-
+#include "prim/rules/resampling.h"
 #include "prim/rules/windows.h"
 
 static const double CUBIC_SLOPE = -0.75;
 static const double FAR_OUTSIDE = 0x1p40;  // Past any image, yet safe to count on from.
-
-sp_value sp_cubic_weight(sp_value distance, double slope) {
-  sp_value from_one = sp_sub(distance, 1), from_two = sp_sub(distance, 2);
-  sp_value near = sp_mul(sp_sub(sp_mul(distance, slope + 2), 1), distance);
-  near = sp_mul(sp_sub(near, 1), from_one);
-  sp_value far = sp_mul(sp_mul(from_one, slope), from_two);
-  far = sp_mul(far, from_two);
-  far = sp_where(sp_less(distance, 2), far, 0);
-  return sp_where(sp_less(distance, 1), near, far);
-}
 
 // The pixels that each point reads, as [batch, 1, taps along each spatial axis..., points].
 typedef struct {

@@ -184,6 +184,9 @@ static void slice_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   for (int axis = 0; axis < x->rank; axis++) {
     if (b.step[axis] && !b.start[axis]) reversed |= SP_AXIS(axis);
     b.limit[axis] = sp_size(x, axis);
+    // A longer step reaches no second element either, and would overflow in unslice.
+    if (b.step[axis] && b.step[axis]->from_data)
+      b.step[axis] = sp_dim_min(b.step[axis], SP_MAX_TENSOR_BYTES);
   }
   b.axes &= ~reversed;
   dx[0] = apply_bounds("unslice", "sizes", sp_flip(*dy, reversed), &b);

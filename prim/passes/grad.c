@@ -123,7 +123,7 @@ static void differentiate(sp_replay *r) {
   f->origin = (sp_origin){"grad"};
   for (int i = 0, next = r->from->parameters.count; i < old_results.count; i++) {
     sp_value result = r->values[old_results.items[i]->id];
-    sp_add_result(f, sp_unwatched(&tape, result));
+    sp_replay_result(r, i);
     if (!sp_is_float(result->dtype)) continue;
     sp_require_shape(f->parameters.items[next], sp_shape_of(result),
                      "a gradient must have its result's shape");

@@ -29,6 +29,7 @@ void sp_replay_parameters(sp_replay *r);
 void sp_replay_facts_first(sp_replay *r, bool checks_too);
 void sp_replay_node(sp_replay *r, const sp_node *node);
 void sp_replay_body(sp_replay *r);
+void sp_replay_result(sp_replay *r, int index);
 void sp_replay_results(sp_replay *r);
 void sp_replay_all(sp_replay *r);
 

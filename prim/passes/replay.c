@@ -187,9 +187,16 @@ void sp_replay_body(sp_replay *r) {
   }
 }
 
+// A copy that a pass removes, such as `assign`, leaves its name to the result.
+void sp_replay_result(sp_replay *r, int index) {
+  sp_value old = r->from->results.items[index], value = sp_real_value(r->values[old->id]);
+  const char *name = r->from->result_names.items[index];
+  if (!name && old->name && !sp_same_text(old->name, value->name)) name = old->name;
+  sp_add_named_result(r->to, value, name);
+}
+
 void sp_replay_results(sp_replay *r) {
-  for (int i = 0; i < r->from->results.count; i++)
-    sp_add_result(r->to, r->values[r->from->results.items[i]->id]);
+  for (int i = 0; i < r->from->results.count; i++) sp_replay_result(r, i);
 }
 
 void sp_replay_all(sp_replay *r) {

@@ -118,8 +118,7 @@ static void build_forward(sp_replay *r) {
     if (can_replay(r, nodes.items[i])) sp_replay_node(r, nodes.items[i]);
   }
   r->to->origin = (sp_origin){0};
-  for (int i = 0; i < r->from->primal_results; i++)
-    sp_add_result(r->to, r->values[r->from->results.items[i]->id]);
+  for (int i = 0; i < r->from->primal_results; i++) sp_replay_result(r, i);
   for (int i = 0; i < p->saved.count; i++) sp_add_result(r->to, r->values[p->saved.items[i]->id]);
   for (int i = 0; i < p->sizes.count; i++)
     sp_add_result(r->to, sp_constant(r->to, SP_I64, SP_ARG(sp_replay_dim(r, p->sizes.items[i]))));

@@ -6,6 +6,8 @@
 
 enum { SP_ONNX_FIRST_OPSET = 7, SP_ONNX_LAST_OPSET = 26 };
 
+#define SP_ONNX_PRODUCER "symprim"
+
 // An attribute's `type`.
 enum {
   SP_ONNX_FLOAT = 1,
@@ -21,6 +23,15 @@ enum { SP_ONNX_EXTERNAL = 1 };  // A tensor's `data_location`.
 
 // A missing string means "".
 static inline const char *sp_onnx_string(const char *text) { return text ? text : ""; }
+
+// The value of the first entry that has the key, or NULL.
+static inline const char *sp_onnx_entry(SpOnnx__Entry *const *entries, size_t count,
+                                        const char *key) {
+  for (size_t i = 0; i < count; i++) {
+    if (sp_same_text(entries[i]->key, key)) return entries[i]->value;
+  }
+  return NULL;
+}
 
 // types.c: element types.
 int sp_onnx_type_code(sp_dtype dtype);

@@ -11,7 +11,7 @@ typedef struct {
   sp_lexer lexer;
   sp_function *f;
   sp_arena *arena;
-  const char *folder;
+  const char *path;
   sp_bytes *weights;  // If not NULL: the weights that are still to come, in place of files.
   sp_table values, symbols;
   SP_ARRAY(const char *) value_names;
@@ -346,7 +346,7 @@ static void parse_weight(parser *p) {
   int64_t offset = accept_option(p, "offset") ? sp_lex_integer(&p->lexer, false) : 0;
   bool trainable = !accept_option(p, "trainable") || sp_lex_accept(&p->lexer, "true");
   if (!trainable) sp_lex_expect(&p->lexer, "false");
-  const char *path = p->weights ? NULL : sp_path_inside(p->arena, p->folder, file);
+  const char *path = p->weights ? NULL : sp_path_beside(p->arena, p->path, file);
   if (p->weights ? p->weights->size < size
                  : sp_file_size(p->f->context, path) - (int64_t)size < offset)
     fail_at(p, at, sp_format(p->arena, "'%s' ends before this weight does", file));
@@ -463,14 +463,14 @@ static void parse_example(parser *p) {
 
 typedef struct {
   sp_bytes text;
-  const char *folder;
+  const char *path;
   void (*parse)(parser *);
   sp_bytes *weights;
 } parse_job;
 
 static void run_parser(sp_function *f, sp_arena *scratch, void *data) {
   const parse_job *job = data;
-  parser p = {.f = f, .arena = scratch, .folder = job->folder, .weights = job->weights};
+  parser p = {.f = f, .arena = scratch, .path = job->path, .weights = job->weights};
   p.dims = (sp_dim_parser){&p.lexer, &f->shapes, resolve_symbol, require_defined};
   sp_guard guard;
   if (SP_FAILED(f->context, &guard)) {
@@ -489,8 +489,8 @@ static sp_function *parse_whole(sp_context *context, parse_job job) {
 }
 
 sp_function *sp_parse_function(sp_context *context, const char *text, size_t length,
-                               const char *folder) {
-  return parse_whole(context, (parse_job){{text, length}, folder, parse_program});
+                               const char *path) {
+  return parse_whole(context, (parse_job){{text, length}, path, parse_program});
 }
 
 sp_function *sp_parse_with_weights(sp_context *context, sp_bytes text, sp_bytes *weights) {
@@ -499,5 +499,5 @@ sp_function *sp_parse_with_weights(sp_context *context, sp_bytes text, sp_bytes 
 
 sp_function *sp_parse_example(sp_context *context, const char *example) {
   return sp_fill_function(context, "main", run_parser,
-                          &(parse_job){{example, strlen(example)}, ".", parse_example});
+                          &(parse_job){{example, strlen(example)}, "", parse_example});
 }

@@ -8,9 +8,9 @@
 #define SP_MAX_TEXT_BYTES ((size_t)1 << 30)
 enum { SP_FORMAT_VERSION = 1 };
 
-// parse.c. Weights are read from `folder`.
+// parse.c. Weights are read from beside `path`, which is "" for text from no file.
 sp_function *sp_parse_function(sp_context *context, const char *text, size_t length,
-                               const char *folder);
+                               const char *path);
 // Each weight is taken from the front of `weights`, whatever file the text names.
 sp_function *sp_parse_with_weights(sp_context *context, sp_bytes text, sp_bytes *weights);
 // Builds "parameters | call" as a function that returns the call's results.

@@ -1,7 +1,7 @@
 // Writing a function as an ONNX model: it is decomposed, and each node written by its op's rule.
 #include "prim/formats/onnx/export/export.h"
 
-enum { OPSET = 18, IR_VERSION = 8, HOST_OPSET = 1 };
+enum { OPSET = 18, IR_VERSION = 8, HOST_OPSET = 1, PAGE_BYTES = 4096 };
 
 // A protobuf message must stay under 2 GiB, so more weights than this go in a file beside it.
 #define MAX_INLINE_BYTES ((size_t)3 << 29)
@@ -118,16 +118,27 @@ static tensors write_weights(sp_exporter *e) {
   return weights;
 }
 
+// An input or a weight is an output under its own name only if the result was given that name.
+static sp_wire name_output(sp_exporter *e, const sp_function *original, int index) {
+  const char *name = original->result_names.items[index];
+  sp_value result = original->results.items[index];
+  if (!name) return name_value(e, result, "output");
+  sp_wire source = e->wires[e->f->results.items[index]->id];
+  return source && sp_same_text(source->name, name) ? source : sp_wire_new(e, name, result->dtype);
+}
+
 // The outputs take their names before any other node can. Each is an Identity, since a result may
 // be an input, or be returned twice.
-static void write_body_and_outputs(sp_exporter *e, sp_values named) {
-  sp_wire *outputs = SP_NEW(e->arena, sp_wire, named.count);
-  for (int i = 0; i < named.count; i++) outputs[i] = name_value(e, named.items[i], "output");
+static void write_body_and_outputs(sp_exporter *e, const sp_function *original) {
+  int count = original->results.count;
+  sp_wire *outputs = SP_NEW(e->arena, sp_wire, count);
+  for (int i = 0; i < count; i++) outputs[i] = name_output(e, original, i);
   write_body(e);
-  for (int i = 0; i < named.count; i++) {
+  for (int i = 0; i < count; i++) {
     sp_value result = e->f->results.items[i];
     sp_shape shape = sp_shape_of(result);
-    sp_wire_add_node(e, SP_NODE("Identity", {e->wires[result->id]}), &outputs[i], 1);
+    if (outputs[i] != e->wires[result->id])
+      sp_wire_add_node(e, SP_NODE("Identity", {e->wires[result->id]}), &outputs[i], 1);
     SP_PUSH(e->arena, &e->graph.outputs, sp_wire_describe(outputs[i], &shape));
   }
 }
@@ -141,26 +152,41 @@ static SpOnnx__Entry *entry(sp_arena *arena, const char *key, const char *value)
   return SP_COPY(arena, &message, 1);
 }
 
+static void point_outside(sp_arena *arena, SpOnnx__Tensor *weight, const char *file,
+                          size_t offset) {
+  SpOnnx__Entry *place[] = {entry(arena, "location", file),
+                            entry(arena, "offset", sp_format(arena, "%zu", offset)),
+                            entry(arena, "length", sp_format(arena, "%zu", weight->raw_data.len))};
+  weight->has_raw_data = false;
+  weight->has_data_location = true;
+  weight->data_location = SP_ONNX_EXTERNAL;
+  weight->n_external_data = SP_COUNT(place);
+  weight->external_data = SP_COPY(arena, place, SP_COUNT(place));
+}
+
+sp_file sp_export_weights_outside(sp_arena *arena, SpOnnx__Tensor *const *weights, int count,
+                                  const char *path) {
+  const char *zeros = SP_NEW(arena, char, PAGE_BYTES);
+  SP_ARRAY(sp_bytes) parts = {0};
+  size_t end = 0;
+  for (int i = 0; i < count; i++) {
+    sp_bytes data = {weights[i]->raw_data.data, weights[i]->raw_data.len};
+    if (!data.size) continue;
+    sp_bytes gap = {zeros, -end % PAGE_BYTES};
+    point_outside(arena, weights[i], sp_file_name_of(path), end + gap.size);
+    SP_PUSH(arena, &parts, gap);
+    SP_PUSH(arena, &parts, data);
+    end += gap.size + data.size;
+  }
+  return (sp_file){path, parts.items, parts.count};
+}
+
 static sp_file move_large_weights_out(sp_arena *arena, tensors weights, const char *path) {
-  size_t total = 0, offset = 0;
+  size_t total = 0;
   for (int i = 0; i < weights.count; i++) total += weights.items[i]->raw_data.len;
   if (total <= MAX_INLINE_BYTES) return (sp_file){0};
-  const char *beside = sp_format(arena, "%s.data", path);
-  sp_bytes *parts = SP_NEW(arena, sp_bytes, weights.count);
-  for (int i = 0; i < weights.count; offset += parts[i++].size) {
-    SpOnnx__Tensor *weight = weights.items[i];
-    parts[i] = (sp_bytes){weight->raw_data.data, weight->raw_data.len};
-    if (!parts[i].size) continue;
-    SpOnnx__Entry *place[] = {entry(arena, "location", sp_file_name_of(beside)),
-                              entry(arena, "offset", sp_format(arena, "%zu", offset)),
-                              entry(arena, "length", sp_format(arena, "%zu", parts[i].size))};
-    weight->has_raw_data = false;
-    weight->has_data_location = true;
-    weight->data_location = SP_ONNX_EXTERNAL;
-    weight->n_external_data = SP_COUNT(place);
-    weight->external_data = SP_COPY(arena, place, SP_COUNT(place));
-  }
-  return (sp_file){beside, parts, weights.count};
+  return sp_export_weights_outside(arena, weights.items, weights.count,
+                                   sp_format(arena, "%s.data", path));
 }
 
 static SpOnnx__Opset **opsets_of(sp_exporter *e) {
@@ -175,16 +201,16 @@ static SpOnnx__Opset **opsets_of(sp_exporter *e) {
   return opsets;
 }
 
-static void write_model(sp_exporter *e, sp_values named_results, const char *path) {
+static void write_model(sp_exporter *e, const sp_function *original, const char *path) {
   SP_PUSH(e->arena, &e->domains, "");
   write_inputs(e);
   tensors weights = write_weights(e);
-  write_body_and_outputs(e, named_results);
+  write_body_and_outputs(e, original);
   sp_file outside = move_large_weights_out(e->arena, weights, path);
   SpOnnx__Model model = SP_ONNX__MODEL__INIT;
   model.has_ir_version = true;
   model.ir_version = IR_VERSION;
-  model.producer_name = (char *)"symprim";
+  model.producer_name = (char *)SP_ONNX_PRODUCER;
   model.n_opset_import = (size_t)e->domains.count;
   model.opset_import = opsets_of(e);
   model.graph =
@@ -207,7 +233,7 @@ void sp_write_onnx(sp_arena *scratch, const sp_function *f, const char *path) {
   sp_exporter e = {scratch, *decomposed,
                    .wires = SP_NEW(scratch, sp_wire, (*decomposed)->value_count),
                    .plan = sp_solve_parameters(scratch, *decomposed)};
-  write_model(&e, f->results, path);
+  write_model(&e, f, path);
   sp_leave(f->context);
   sp_function_free(*decomposed);
 }

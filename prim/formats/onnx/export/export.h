@@ -135,3 +135,8 @@ void sp_export_opaque(sp_exporter *e, const sp_node *node);
 static inline sp_shape sp_export_shape(sp_value value) {
   return sp_shape_from(value->function, value->dims, value->rank);
 }
+
+// export.c. Points the weights at a file of external data, and gives its contents. Each starts at a
+// multiple of 4096 bytes, as ONNX asks, so that a runtime can map it.
+sp_file sp_export_weights_outside(sp_arena *arena, SpOnnx__Tensor *const *weights, int count,
+                                  const char *path);

@@ -31,11 +31,13 @@ static const char *domain_of(const char *domain) {
   return sp_same_text(domain, "ai.onnx") ? "" : sp_onnx_string(domain);
 }
 
+// Of several imports of the domain, the highest counts.
 static int64_t standard_opset(SpOnnx__Opset *const *imports, size_t count, int64_t fallback) {
+  int64_t highest = 0;
   for (size_t i = 0; i < count; i++) {
-    if (!*domain_of(imports[i]->domain)) return imports[i]->version;
+    if (!*domain_of(imports[i]->domain)) highest = sp_greatest(highest, imports[i]->version);
   }
-  return fallback;
+  return highest ? highest : fallback;
 }
 
 static const char *function_key(sp_arena *arena, const char *domain, const char *name,
@@ -109,10 +111,16 @@ static const sp_op *find_host_op(const sp_onnx_reader *r, const SpOnnx__Node *pr
 }
 
 // A host's op takes the place of a function.
-static const SpOnnx__Function *find_function(sp_onnx_reader *r, const SpOnnx__Node *proto) {
+const SpOnnx__Function *sp_onnx_find_function(sp_onnx_reader *r, const SpOnnx__Node *proto) {
   if (!r->functions.count || find_host_op(r, proto)) return NULL;
   return sp_map_get_name(&r->functions,
                          function_key(r->arena, proto->domain, proto->op_type, proto->overload));
+}
+
+const char *sp_onnx_standard_name(sp_onnx_reader *r, const SpOnnx__Node *proto) {
+  bool is_other =
+      *domain_of(proto->domain) || find_host_op(r, proto) || sp_onnx_find_function(r, proto);
+  return is_other ? NULL : proto->op_type;
 }
 
 typedef struct {
@@ -130,7 +138,7 @@ static extent measure(sp_onnx_reader *r, SpOnnx__Node *const *nodes, size_t coun
                       sp_table *known) {
   extent total = {0};
   for (size_t i = 0; i < count; i++) {
-    const SpOnnx__Function *function = find_function(r, nodes[i]);
+    const SpOnnx__Function *function = sp_onnx_find_function(r, nodes[i]);
     extent *inner = function ? sp_map_get_for(known, function) : &(extent){0, -1};
     if (function && depth + (inner ? inner->depth : 0) >= MAX_CALL_DEPTH)
       fail_too_deep(r, function);
@@ -156,11 +164,32 @@ static void set_attributes(sp_onnx_reader *r, sp_onnx_scope *scope,
                     attributes[i]);
 }
 
+// Whether the function declares the attribute, or refers to it all the same.
+static bool takes_attribute(const SpOnnx__Function *function, const char *name) {
+  bool takes = false;
+  for (size_t i = 0; i < function->n_attribute; i++)
+    takes |= sp_same_text(function->attribute[i], name);
+  for (size_t i = 0; i < function->n_attribute_proto; i++)
+    takes |= sp_same_text(function->attribute_proto[i]->name, name);
+  for (size_t i = 0; i < function->n_node && !takes; i++) {
+    for (size_t j = 0; j < function->node[i]->n_attribute; j++)
+      takes |= sp_same_text(function->node[i]->attribute[j]->ref_attr_name, name);
+  }
+  return takes;
+}
+
 static void call_function(sp_onnx_reader *r, step *s, const SpOnnx__Function *function) {
   const SpOnnx__Node *call = s->node.proto;
   if (call->n_input > function->n_input || call->n_output > function->n_output) {
     sp_fail(r->f->context, SP_ERROR_INVALID, "%s: %s has only %zu inputs and %zu outputs", s->place,
             sp_onnx_string(function->name), function->n_input, function->n_output);
+  }
+  for (size_t i = 0; i < call->n_attribute; i++) {
+    const char *name = call->attribute[i]->name;
+    if (!sp_onnx_is_note(name) && !takes_attribute(function, name)) {
+      sp_fail(r->f->context, SP_ERROR_INVALID, "%s: %s has no attribute '%s'", s->place,
+              sp_onnx_string(function->name), name);
+    }
   }
   sp_onnx_scope scope = {
       .opset = standard_opset(function->opset_import, function->n_opset_import, s->scope->opset),
@@ -188,6 +217,7 @@ static void run_rule(sp_function *f, void *data) {
   } else {
     sp_onnx_set_output(node, 0, node->op->rule(node));
   }
+  if (!s->host_op) sp_onnx_require_all_read(node);
   for (int i = 0; i < node->outputs.count; i++) {
     if (sp_onnx_wants(node, i) && !node->outputs.items[i])
       sp_onnx_reject(node, "it has no output %d", i);
@@ -209,9 +239,11 @@ static void note_failure(sp_onnx_reader *r, const step *s, sp_origin origin) {
   const sp_error *error = &context->raised;
   if (error->status == SP_ERROR_UNSUPPORTED) {
     size_t prefix = strnlen(origin.op, sizeof error->message / 2) + strlen(": ");
-    sp_onnx_note_gap(r,
-                     sp_format(r->arena, "%s: %s", s->node.proto->op_type, error->message + prefix),
-                     s->place);
+    const char *cause =
+        sp_format(r->arena, "%s: %s", s->node.proto->op_type, error->message + prefix);
+    const char *place = s->place;
+    if (r->refused_input) place = sp_format(r->arena, "'%s' of %s", r->refused_input, place);
+    sp_onnx_note_gap(r, cause, place);
   } else if (!r->gaps.count || error->status == SP_ERROR_MEMORY ||
              error->status == SP_ERROR_CANCELLED) {
     if (s->scope->caller || !*sp_onnx_string(s->node.proto->name))
@@ -222,6 +254,7 @@ static void note_failure(sp_onnx_reader *r, const step *s, sp_origin origin) {
 
 static void apply_op(sp_onnx_reader *r, step *s) {
   sp_origin origin = origin_of(r, s->node.proto);
+  r->refused_input = NULL;
   sp_guard guard;
   if (SP_FAILED(r->f->context, &guard)) {
     note_failure(r, s, origin);
@@ -282,6 +315,8 @@ static step start_step(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__No
   s.node.proto = with_attributes(r, scope, proto, s.place);
   s.node.inputs = (sp_values){SP_NEW(r->arena, sp_value, inputs), inputs, inputs};
   s.node.outputs = (sp_values){SP_NEW(r->arena, sp_value, outputs), outputs, outputs};
+  s.node.is_input_read = SP_NEW(r->arena, bool, inputs);
+  s.node.is_attribute_read = SP_NEW(r->arena, bool, proto->n_attribute);
   s.inputs = SP_NEW(r->arena, sp_onnx_binding, inputs);
   s.outputs = SP_NEW(r->arena, sp_onnx_binding, outputs);
   for (int i = 0; i < inputs; i++) {
@@ -293,9 +328,10 @@ static step start_step(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__No
 }
 
 static void read_node(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__Node *proto) {
+  r->visit++;
   step s = start_step(r, scope, proto);
   s.host_op = find_host_op(r, proto);
-  const SpOnnx__Function *function = find_function(r, proto);
+  const SpOnnx__Function *function = sp_onnx_find_function(r, proto);
   if (function) {
     call_function(r, &s, function);
   } else {
@@ -308,22 +344,34 @@ static void read_node(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__Nod
 
 // ---- The graph
 
-// An output's name wins over that of an inner value, but not over an input's or a weight's.
-static void add_output(sp_onnx_reader *r, sp_value value, const char *name, sp_table *named) {
-  bool keeps_name = !value->node || value->node->blob || sp_map_get_for(named, value);
-  if (!keeps_name) ((struct sp_result *)value)->name = sp_arena_string(&r->f->arena, name);
-  sp_map_set_for(r->arena, named, value, value);
-  sp_add_result(r->f, value);
+static void copy_value(sp_function *f, void *value) {
+  *(sp_value *)value = sp_unary("assign", *(sp_value *)value);
+}
+
+// An output's name wins over that of an inner value. An input, a weight or an earlier output keeps
+// its own, and the new name goes to a copy. `latest` has the last output made from each value.
+static void add_output(sp_onnx_reader *r, sp_value value, const char *name, sp_table *latest) {
+  sp_value earlier = sp_map_get_for(latest, value), output = earlier ? earlier : value;
+  bool keeps_name = earlier || !value->node || value->node->blob;
+  if (keeps_name && sp_same_text(value->name, name)) {
+    output = value;
+  } else {
+    if (keeps_name) sp_build_statement(r->f, (sp_origin){"Identity"}, copy_value, (void *)&output);
+    ((struct sp_result *)output)->name = sp_arena_string(&r->f->arena, name);
+    sp_map_set_for(r->arena, latest, value, output);
+  }
+  sp_add_named_result(r->f, output, name);
 }
 
 static void read_outputs(sp_onnx_reader *r, const sp_onnx_scope *scope) {
   const SpOnnx__Graph *graph = r->model->graph;
-  sp_table named = {0};
+  sp_table latest = {0};
   for (size_t i = 0; i < graph->n_output; i++) {
     const char *name = sp_onnx_string(graph->output[i]->name);
+    r->visit++;
     sp_onnx_binding output = look_up(r, scope, name, sp_format(r->arena, "output '%s'", name));
     if (output.is_left_out) sp_fail(r->f->context, SP_ERROR_INVALID, "output %zu is left out", i);
-    if (output.value) add_output(r, output.value, name, &named);
+    if (output.value) add_output(r, output.value, name, &latest);
   }
 }
 

@@ -1,6 +1,8 @@
 // The vocabulary of the rules that import ONNX ops. A rule runs as one statement, so any failure is
 // reported with the node's op and name. Unlike a composite's rule, it gets no help with f16 and
 // bf16: one that takes several steps should sp_widen its operands and cast its result back.
+//
+// An input or attribute that the rule does not read, by the functions here, refuses the node.
 #pragma once
 
 #include "prim/formats/onnx/messages.h"
@@ -13,6 +15,7 @@ typedef struct sp_onnx_node {
   sp_values inputs;   // NULL where one is left out.
   sp_values outputs;  // As many as the node lists; a `list_rule` fills those that are wanted.
   struct sp_onnx_reader *reader;
+  bool *is_input_read, *is_attribute_read;
 } sp_onnx_node;
 
 typedef struct sp_onnx_op {
@@ -43,11 +46,12 @@ _Noreturn void sp_onnx_refuse(const sp_onnx_node *node, const char *format, ...)
 sp_value sp_onnx_input(const sp_onnx_node *node, int index);     // Fails if it is left out.
 sp_value sp_onnx_optional(const sp_onnx_node *node, int index);  // NULL if it is left out.
 sp_value sp_onnx_ranked_input(const sp_onnx_node *node, int index, int least, int most);
+sp_values sp_onnx_all_inputs(const sp_onnx_node *node);  // Fails if one is left out.
 bool sp_onnx_wants(const sp_onnx_node *node, int output);
 void sp_onnx_set_output(const sp_onnx_node *node, int output, sp_value value);  // If it is listed.
 
 // Attributes. One of another type is an error; a missing list is empty.
-bool sp_onnx_has(const sp_onnx_node *node, const char *name);
+bool sp_onnx_has(const sp_onnx_node *node, const char *name);  // This does not read it.
 const SpOnnx__Attribute *sp_onnx_attr(const sp_onnx_node *node, const char *name, int type);
 int64_t sp_onnx_int(const sp_onnx_node *node, const char *name, int64_t fallback);
 int64_t sp_onnx_required_int(const sp_onnx_node *node, const char *name);
@@ -61,6 +65,13 @@ int sp_onnx_choice(const sp_onnx_node *node, const char *name, const char *const
 sp_onnx_ints sp_onnx_int_list(const sp_onnx_node *node, const char *name);
 sp_onnx_reals sp_onnx_real_list(const sp_onnx_node *node, const char *name);
 sp_dtype sp_onnx_dtype(const sp_onnx_node *node, const char *name, sp_dtype fallback);
+
+// For an attribute or input that the op has, but that cannot change this node's results.
+void sp_onnx_ignore(const sp_onnx_node *node, const char *name);
+void sp_onnx_ignore_input(const sp_onnx_node *node, int index);
+void sp_onnx_require_all_read(const sp_onnx_node *node);
+// ONNX leaves attributes that start with "__" to tools, for notes that mean nothing to the op.
+bool sp_onnx_is_note(const char *attribute);
 
 // Checks an axis against a rank, and counts a negative one from the end.
 int sp_onnx_axis(const sp_onnx_node *node, int64_t axis, int rank);
@@ -84,7 +95,8 @@ sp_value sp_onnx_scalar(const sp_onnx_node *node, int index);
 
 // ---- known.c
 
-// Whether the numbers of a small tensor follow from constants and initializers; if so, gives them.
+// Whether the numbers of a small tensor follow from constants and from initializers that are not
+// trainable; if so, gives them.
 bool sp_onnx_known(sp_value x, sp_onnx_reals *numbers);
 // A cast that keeps sizes as expressions, even those computed in floats, by checking that it is
 // exact.

@@ -31,9 +31,13 @@ static void require(sp_dim_parser *parser, sp_dim condition) {
   if (!sp_holds(condition)) give_up(parser);
 }
 
-// NULL unless the text is an expression of symbols that exist.
-static sp_dim try_expression(sp_shapes *shapes, const char *text) {
-  if (strpbrk(text, "#\"")) return NULL;
+// Optimum names a decoder's mask "past_sequence_length + 1", after the one step that it traced,
+// though the model takes any count of new tokens.
+static bool adds_one_step(sp_dim dim) { return sp_dim_sub(dim, 1)->symbol != NULL; }
+
+// NULL unless the text is an expression of symbols that exist. "batch-size" is one name.
+static sp_dim try_expression(sp_shapes *shapes, const char *text, bool trusts_steps) {
+  if (strpbrk(text, "#\"") || (strchr(text, '-') && !strchr(text, ' '))) return NULL;
   sp_guard guard;
   if (SP_FAILED(shapes->context, &guard)) {
     if (shapes->context->raised.status == SP_ERROR_MEMORY) sp_fail_again(shapes->context);
@@ -41,34 +45,49 @@ static sp_dim try_expression(sp_shapes *shapes, const char *text) {
   }
   sp_dim dim = sp_parse_whole_dim(&(sp_dim_parser){NULL, shapes, resolve, require}, text);
   bool is_size = !sp_is_condition(dim) && !sp_is_constant(dim) && !sp_holds(sp_dim_lt(dim, 0));
-  SP_RETURN(shapes->context, is_size ? dim : NULL);
+  SP_RETURN(shapes->context, is_size && (trusts_steps || !adds_one_step(dim)) ? dim : NULL);
 }
 
-// Some exporters write an unknown dim as -1 or "?", which ties it to no other.
-static sp_dim read_dim(sp_shapes *shapes, const SpOnnx__Dim *dim) {
+// Exporters have several words for an unknown dim, which ties it to no other.
+static bool is_unknown(const char *text) {
+  static const char *const words[] = {"", "?", "*", "-1", "None"};
+  for (int i = 0; i < SP_COUNT(words); i++) {
+    if (sp_same_text(text, words[i])) return true;
+  }
+  return false;
+}
+
+static sp_dim read_dim(sp_onnx_reader *r, const SpOnnx__Dim *dim) {
+  sp_shapes *shapes = &r->f->shapes;
   const char *text = sp_onnx_string(dim->dim_param);
   if (dim->has_dim_value && dim->dim_value >= 0) return sp_const(shapes, dim->dim_value);
-  if (!*text || sp_same_text(text, "?")) return sp_new_symbol(shapes, NULL, false, 0);
-  sp_dim expression = sp_is_word(text) ? NULL : try_expression(shapes, text);
+  if (is_unknown(text)) return sp_new_symbol(shapes, NULL, false, 0);
+  bool is_own = sp_same_text(r->model->producer_name, SP_ONNX_PRODUCER);
+  sp_dim expression = sp_is_word(text) ? NULL : try_expression(shapes, text, is_own);
   return expression ? expression : symbol_named(shapes, text);
 }
 
 static void declare_symbols(sp_shapes *shapes, const SpOnnx__Shape *shape) {
   for (size_t i = 0; i < shape->n_dim; i++) {
-    const SpOnnx__Dim *dim = shape->dim[i];
-    if (!dim->has_dim_value && dim->dim_param && sp_is_word(dim->dim_param))
-      symbol_named(shapes, dim->dim_param);
+    const char *text = sp_onnx_string(shape->dim[i]->dim_param);
+    if (!shape->dim[i]->has_dim_value && !is_unknown(text) && sp_is_word(text))
+      symbol_named(shapes, text);
   }
 }
 
+typedef struct {
+  sp_onnx_reader *r;
+  const SpOnnx__ValueInfo *input;
+} parameter_job;
+
 static void add_parameter(sp_function *f, void *data) {
-  const SpOnnx__ValueInfo *input = data;
-  const SpOnnx__TensorType *given = input->type->tensor_type;
+  const parameter_job *job = data;
+  const SpOnnx__TensorType *given = job->input->type->tensor_type;
   sp_type type = {0};
   sp_onnx_find_dtype(given->elem_type, &type.dtype);
   for (size_t i = 0; i < given->shape->n_dim; i++)
-    sp_append_dim(&type.shape, read_dim(&f->shapes, given->shape->dim[i]));
-  sp_add_parameter(f, input->name, &type);
+    sp_append_dim(&type.shape, read_dim(job->r, given->shape->dim[i]));
+  sp_add_parameter(f, job->input->name, &type);
 }
 
 // Older models list their initializers among the inputs too.
@@ -99,10 +118,11 @@ void sp_onnx_read_inputs(sp_onnx_reader *r, sp_onnx_scope *scope) {
     const char *cause = missing_for(r, input);
     const char *place = sp_format(&f->arena, "input '%s'", input->name);
     sp_onnx_binding binding = {0};
+    r->visit++;
     if (cause) {
       sp_onnx_note_gap(r, cause, place);
     } else {
-      sp_build_statement(f, (sp_origin){place}, add_parameter, (void *)input);
+      sp_build_statement(f, (sp_origin){place}, add_parameter, &(parameter_job){r, input});
       binding.value = f->parameters.items[f->parameters.count - 1];
     }
     sp_onnx_bind(r, scope, input->name, binding);

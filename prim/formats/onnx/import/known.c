@@ -32,27 +32,22 @@ static sp_value apply_again(sp_value x, const sp_value *operands) {
   return results.items[index];
 }
 
-typedef struct {
-  int steps;
-  bool takes_trainable;  // Such a weight may later be fed, so it is frozen only as a last resort.
-} freezer;
-
-// x built again with weights as constants, or NULL if that does not give it `data`.
-static sp_value frozen(sp_value x, freezer *how) {
+// x built again with weights as constants, or NULL if that does not give it `data`. A trainable
+// weight may later be fed, so it is never frozen.
+static sp_value frozen(sp_value x, int *steps) {
   sp_tensor tensor;
   if (x->data) return x;
-  if (!x->node || --how->steps < 0 || !is_small(x, &tensor) || !sp_element_count(&tensor))
-    return NULL;
+  if (!x->node || --*steps < 0 || !is_small(x, &tensor) || !sp_element_count(&tensor)) return NULL;
   const sp_node *node = x->node;
   if (node->blob) {
-    if (sp_flag_attr(node, "trainable") && !how->takes_trainable) return NULL;
+    if (sp_flag_attr(node, "trainable")) return NULL;
     tensor.data = node->blob->data;
     return sp_constant_tensor(x->function, &tensor, NULL);
   }
   if (!node->operands.count) return NULL;
   sp_value *operands = SP_NEW(&x->function->arena, sp_value, node->operands.count);
   for (int i = 0; i < node->operands.count; i++) {
-    operands[i] = frozen(node->operands.items[i], how);
+    operands[i] = frozen(node->operands.items[i], steps);
     if (!operands[i]) return NULL;
   }
   if (sp_is_op(node, "expand")) {  // It never folds by itself.
@@ -67,20 +62,18 @@ static sp_value frozen(sp_value x, freezer *how) {
   return x->data ? x : NULL;
 }
 
-static bool find_numbers(sp_value x, bool takes_trainable, sp_onnx_reals *numbers) {
+bool sp_onnx_known(sp_value x, sp_onnx_reals *numbers) {
   sp_tensor tensor;
   *numbers = (sp_onnx_reals){0};
   if (!is_small(x, &tensor)) return false;
   if (!sp_element_count(&tensor)) return true;
-  x = frozen(x, &(freezer){MAX_STEPS, takes_trainable});
+  x = frozen(x, &(int){MAX_STEPS});
   if (!x) return false;
   tensor.data = (void *)x->data;
   for (int i = 0; i < sp_element_count(&tensor); i++)
     SP_PUSH(&x->function->arena, numbers, sp_load_real(&tensor, i));
   return true;
 }
-
-bool sp_onnx_known(sp_value x, sp_onnx_reals *numbers) { return find_numbers(x, true, numbers); }
 
 // ---- Shape arithmetic in floats
 
@@ -216,7 +209,7 @@ static fraction fraction_of(exact_walk *walk, sp_value x) {
   if (!sp_is_wide_float(x->dtype) || --walk->steps < 0 || !is_small(x, &tensor) ||
       !sp_element_count(&tensor))
     return unknown;
-  if (find_numbers(x, false, &numbers)) return from_numbers(x, numbers);
+  if (sp_onnx_known(x, &numbers)) return from_numbers(x, numbers);
   fraction found = from_node(walk, x);
   bool is_usable = found.numerators && found.numerators->contents &&
                    found.denominator <= MAX_DENOMINATOR && note_exactness(walk, found, x->dtype);

@@ -1,8 +1,9 @@
 // Reading a node's inputs and attributes.
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "prim/formats/onnx/import/import.h"
+#include "prim/formats/onnx/import/reader.h"
 
 enum { MAX_SETTINGS = 1 << 16 };
 
@@ -23,7 +24,9 @@ void sp_onnx_refuse(const sp_onnx_node *node, const char *format, ...) {
 }
 
 sp_value sp_onnx_optional(const sp_onnx_node *node, int index) {
-  return index < node->inputs.count ? node->inputs.items[index] : NULL;
+  if (index >= node->inputs.count) return NULL;
+  node->is_input_read[index] = true;
+  return node->inputs.items[index];
 }
 
 sp_value sp_onnx_input(const sp_onnx_node *node, int index) {
@@ -40,6 +43,12 @@ sp_value sp_onnx_ranked_input(const sp_onnx_node *node, int index, int least, in
                  x->rank < least ? least : most, x->rank);
 }
 
+sp_values sp_onnx_all_inputs(const sp_onnx_node *node) {
+  sp_onnx_input(node, 0);
+  for (int i = 1; i < node->inputs.count; i++) sp_onnx_input(node, i);
+  return node->inputs;
+}
+
 bool sp_onnx_wants(const sp_onnx_node *node, int output) {
   return output < node->outputs.count && *node->proto->output[output];
 }
@@ -48,14 +57,39 @@ void sp_onnx_set_output(const sp_onnx_node *node, int output, sp_value value) {
   if (output < node->outputs.count) node->outputs.items[output] = value;
 }
 
-static const SpOnnx__Attribute *find(const sp_onnx_node *node, const char *name) {
-  for (size_t i = 0; i < node->proto->n_attribute; i++) {
-    if (sp_same_text(node->proto->attribute[i]->name, name)) return node->proto->attribute[i];
+// The place of the first attribute of that name, or -1.
+static int find(const sp_onnx_node *node, const char *name) {
+  for (int i = 0; i < (int)node->proto->n_attribute; i++) {
+    if (sp_same_text(node->proto->attribute[i]->name, name)) return i;
   }
-  return NULL;
+  return -1;
 }
 
-bool sp_onnx_has(const sp_onnx_node *node, const char *name) { return find(node, name) != NULL; }
+static const SpOnnx__Attribute *read_attribute(const sp_onnx_node *node, const char *name) {
+  int index = find(node, name);
+  if (index < 0) return NULL;
+  node->is_attribute_read[index] = true;
+  return node->proto->attribute[index];
+}
+
+bool sp_onnx_has(const sp_onnx_node *node, const char *name) { return find(node, name) >= 0; }
+void sp_onnx_ignore(const sp_onnx_node *node, const char *name) { read_attribute(node, name); }
+void sp_onnx_ignore_input(const sp_onnx_node *node, int index) { sp_onnx_optional(node, index); }
+
+bool sp_onnx_is_note(const char *attribute) { return strncmp(attribute, "__", 2) == 0; }
+
+void sp_onnx_require_all_read(const sp_onnx_node *node) {
+  for (int i = 0; i < (int)node->proto->n_attribute; i++) {
+    const char *name = node->proto->attribute[i]->name;
+    if (node->is_attribute_read[i] || sp_onnx_is_note(name)) continue;
+    if (find(node, name) != i) sp_onnx_reject(node, "the attribute '%s' is given twice", name);
+    sp_onnx_refuse(node, "the attribute '%s' in opset %d", name, node->opset);
+  }
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (node->inputs.items[i] && !node->is_input_read[i])
+      sp_onnx_refuse(node, "input %d in opset %d", i, node->opset);
+  }
+}
 
 const SpOnnx__Attribute *sp_onnx_attr(const sp_onnx_node *node, const char *name, int type) {
   static const char *const wanted[] = {[SP_ONNX_FLOAT] = "a float",
@@ -65,7 +99,7 @@ const SpOnnx__Attribute *sp_onnx_attr(const sp_onnx_node *node, const char *name
                                        [SP_ONNX_FLOATS] = "a list of floats",
                                        [SP_ONNX_INTS] = "a list of integers",
                                        [SP_ONNX_STRINGS] = "a list of strings"};
-  const SpOnnx__Attribute *found = find(node, name);
+  const SpOnnx__Attribute *found = read_attribute(node, name);
   if (found && (found->type != type || (type == SP_ONNX_TENSOR && !found->t)))
     sp_onnx_reject(node, "'%s' must be %s", name, wanted[type]);
   return found;
@@ -195,7 +229,8 @@ sp_dim sp_onnx_size(const sp_onnx_node *node, int index) {
 }
 
 static _Noreturn void refuse_variable(const sp_onnx_node *node, int index) {
-  sp_onnx_refuse(node, "input %d ('%s') must be a constant", index, node->proto->input[index]);
+  node->reader->refused_input = node->proto->input[index];
+  sp_onnx_refuse(node, "input %d must be a constant", index);
 }
 
 sp_onnx_ints sp_onnx_constant_ints(const sp_onnx_node *node, int index) {
@@ -215,7 +250,6 @@ sp_onnx_reals sp_onnx_constant_reals(const sp_onnx_node *node, int index) {
   return numbers;
 }
 
-// The form that the opset lacks would otherwise be ignored, and give another result in silence.
 static bool has_moved(const sp_onnx_node *node, const char *name, int index, int since) {
   bool moved = node->opset >= since;
   if (moved ? sp_onnx_has(node, name) : sp_onnx_optional(node, index) != NULL) {

@@ -6,7 +6,8 @@
 // One thing that symprim lacks, and the nodes or inputs that need it.
 typedef struct {
   const char *cause;
-  SP_ARRAY(const char *) places;
+  const char *first_place;
+  int count, last_visit;
 } sp_onnx_gap;
 
 typedef struct sp_onnx_reader {
@@ -17,7 +18,9 @@ typedef struct sp_onnx_reader {
   sp_table ops, functions, constants;
   SP_ARRAY(sp_onnx_gap *) gaps;
   sp_table gaps_by_cause;
-  int line;  // The number, from 1, of the graph's node that is being read.
+  int line;   // The number, from 1, of the graph's node that is being read.
+  int visit;  // Counts the inputs, nodes and outputs that are read, inside functions too.
+  const char *refused_input;  // The name of the input that the rule's refusal is about, or NULL.
 } sp_onnx_reader;
 
 // The names of the graph, or of one call of a function.
@@ -38,6 +41,10 @@ typedef struct {
 // import.c
 void sp_onnx_bind(sp_onnx_reader *r, sp_onnx_scope *scope, const char *name,
                   sp_onnx_binding binding);
+// The model's function that the node calls, or NULL.
+const SpOnnx__Function *sp_onnx_find_function(sp_onnx_reader *r, const SpOnnx__Node *proto);
+// The node's op if it is one of ONNX's own, and NULL for a function, a host's op or another domain.
+const char *sp_onnx_standard_name(sp_onnx_reader *r, const SpOnnx__Node *proto);
 
 // gaps.c
 void sp_onnx_note_gap(sp_onnx_reader *r, const char *cause, const char *place);
@@ -53,10 +60,14 @@ const char *sp_onnx_missing_type(sp_onnx_reader *r, int64_t code);  // A cause, 
 // roles.c: sets of names.
 typedef struct {
   sp_table differentiable;  // A gradient can flow to these from an output.
+  sp_table bounds;          // It flows through these, but an initializer among them is a setting.
   sp_table exponents;
 } sp_onnx_roles;
 
-sp_onnx_roles sp_onnx_find_roles(sp_arena *arena, const SpOnnx__Graph *graph);
+sp_onnx_roles sp_onnx_find_roles(sp_onnx_reader *r);
+
+// provenance.c: the names of the initializers that their exporter shows to be no parameters.
+sp_table sp_onnx_find_exported_constants(sp_arena *arena, const SpOnnx__Graph *graph);
 
 // host.c
 void sp_onnx_apply_host_op(const sp_onnx_node *node, const sp_op *op);

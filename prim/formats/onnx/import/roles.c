@@ -2,41 +2,44 @@
 #include "prim/formats/onnx/import/reader.h"
 
 // Gradients flow to the first `inputs` of these ops, and to every input of any other.
-static const struct {
+typedef struct {
   const char *op;
   size_t inputs;
-} limits[] = {{"ArgMax"},
-              {"ArgMin"},
-              {"BatchNormalization", 3},
-              {"CastLike", 1},
-              {"Ceil"},
-              {"Clip", 1},
-              {"Dropout", 1},
-              {"Equal"},
-              {"EyeLike"},
-              {"Floor"},
-              {"Greater"},
-              {"GreaterOrEqual"},
-              {"IsInf"},
-              {"IsNaN"},
-              {"Less"},
-              {"LessOrEqual"},
-              {"NegativeLogLikelihoodLoss", 1},
-              {"NonZero"},
-              {"OneHot"},
-              {"Pad", 1},
-              {"Range"},
-              {"Resize", 1},
-              {"RotaryEmbedding", 1},
-              {"Round"},
-              {"Shape"},
-              {"Sign"},
-              {"Size"},
-              {"SoftmaxCrossEntropyLoss", 1},
-              {"Upsample", 1}};
+  bool has_bounds;  // The other inputs are bounds.
+} limit;
+
+static const limit limits[] = {{"ArgMax"},
+                               {"ArgMin"},
+                               {"BatchNormalization", 3},
+                               {"CastLike", 1},
+                               {"Ceil"},
+                               {"Clip", 1, true},
+                               {"Dropout", 1},
+                               {"Equal"},
+                               {"EyeLike"},
+                               {"Floor"},
+                               {"Greater"},
+                               {"GreaterOrEqual"},
+                               {"IsInf"},
+                               {"IsNaN"},
+                               {"Less"},
+                               {"LessOrEqual"},
+                               {"NegativeLogLikelihoodLoss", 1},
+                               {"NonZero"},
+                               {"OneHot"},
+                               {"Pad", 1, true},
+                               {"Range"},
+                               {"Resize", 1},
+                               {"RotaryEmbedding", 1},
+                               {"Round"},
+                               {"Shape"},
+                               {"Sign"},
+                               {"Size"},
+                               {"SoftmaxCrossEntropyLoss", 1},
+                               {"Upsample", 1}};
 
 static bool casts_to_integers(const SpOnnx__Node *node) {
-  for (size_t i = 0; sp_same_text(node->op_type, "Cast") && i < node->n_attribute; i++) {
+  for (size_t i = 0; i < node->n_attribute; i++) {
     sp_dtype dtype;
     if (sp_same_text(node->attribute[i]->name, "to"))
       return sp_onnx_find_dtype(node->attribute[i]->i, &dtype) && !sp_is_float(dtype);
@@ -44,35 +47,93 @@ static bool casts_to_integers(const SpOnnx__Node *node) {
   return false;
 }
 
-static size_t differentiable_inputs(const SpOnnx__Node *node) {
+static limit limit_of(const SpOnnx__Node *node, const char *op) {
   for (int i = 0; i < SP_COUNT(limits); i++) {
-    if (sp_same_text(node->op_type, limits[i].op) && limits[i].inputs < node->n_input)
-      return limits[i].inputs;
+    if (sp_same_text(op, limits[i].op)) return limits[i];
   }
-  return casts_to_integers(node) ? 0 : node->n_input;
+  return (limit){op, sp_same_text(op, "Cast") && casts_to_integers(node) ? 0 : node->n_input};
 }
 
 static void include(sp_arena *arena, sp_table *set, const char *name) {
   if (name && *name) sp_map_set_name(arena, set, name, name);
 }
 
-static bool has_output_in(const SpOnnx__Node *node, const sp_table *set) {
+static bool gets_gradient(const SpOnnx__Node *node, const sp_onnx_roles *roles) {
   for (size_t i = 0; i < node->n_output; i++) {
-    if (sp_map_get_name(set, node->output[i])) return true;
+    if (sp_map_get_name(&roles->differentiable, node->output[i]) ||
+        sp_map_get_name(&roles->bounds, node->output[i]))
+      return true;
   }
   return false;
 }
 
-sp_onnx_roles sp_onnx_find_roles(sp_arena *arena, const SpOnnx__Graph *graph) {
+typedef struct {
+  sp_onnx_reader *r;
+  sp_table by_function;
+} role_finder;
+
+static void walk_back(role_finder *finder, SpOnnx__Node *const *nodes, size_t count,
+                      sp_onnx_roles *roles);
+
+static const sp_onnx_roles *roles_in(role_finder *finder, const SpOnnx__Function *function) {
+  sp_arena *arena = finder->r->arena;
+  sp_onnx_roles *roles = sp_map_get_for(&finder->by_function, function);
+  if (roles) return roles;
+  roles = SP_NEW(arena, sp_onnx_roles, 1);
+  for (size_t i = 0; i < function->n_output; i++)
+    include(arena, &roles->differentiable, function->output[i]);
+  walk_back(finder, function->node, function->n_node, roles);
+  sp_map_set_for(arena, &finder->by_function, function, roles);
+  return roles;
+}
+
+// Each input of a call has the roles that it has inside the function.
+static void through_call(role_finder *finder, const SpOnnx__Node *node,
+                         const SpOnnx__Function *function, sp_onnx_roles *roles) {
+  sp_arena *arena = finder->r->arena;
+  const sp_onnx_roles *inner = roles_in(finder, function);
+  bool flows = gets_gradient(node, roles);
+  for (size_t i = 0; i < node->n_input && i < function->n_input; i++) {
+    const char *name = function->input[i], *given = node->input[i];
+    if (sp_map_get_name(&inner->exponents, name)) include(arena, &roles->exponents, given);
+    if (flows && sp_map_get_name(&inner->bounds, name)) include(arena, &roles->bounds, given);
+    if (flows && sp_map_get_name(&inner->differentiable, name))
+      include(arena, &roles->differentiable, given);
+  }
+}
+
+static void through_op(sp_onnx_reader *r, const SpOnnx__Node *node, sp_onnx_roles *roles) {
+  const char *op = sp_onnx_string(sp_onnx_standard_name(r, node));
+  if (sp_same_text(op, "Pow") && node->n_input == 2)
+    include(r->arena, &roles->exponents, node->input[1]);
+  if (!gets_gradient(node, roles)) return;
+  limit flow = limit_of(node, op);
+  for (size_t i = 0; i < node->n_input; i++) {
+    if (i < flow.inputs) {
+      include(r->arena, &roles->differentiable, node->input[i]);
+    } else if (flow.has_bounds) {
+      include(r->arena, &roles->bounds, node->input[i]);
+    }
+  }
+}
+
+static void walk_back(role_finder *finder, SpOnnx__Node *const *nodes, size_t count,
+                      sp_onnx_roles *roles) {
+  for (size_t i = count; i-- > 0;) {
+    const SpOnnx__Function *function = sp_onnx_find_function(finder->r, nodes[i]);
+    if (function) {
+      through_call(finder, nodes[i], function, roles);
+    } else {
+      through_op(finder->r, nodes[i], roles);
+    }
+  }
+}
+
+sp_onnx_roles sp_onnx_find_roles(sp_onnx_reader *r) {
+  const SpOnnx__Graph *graph = r->model->graph;
   sp_onnx_roles roles = {0};
   for (size_t i = 0; i < graph->n_output; i++)
-    include(arena, &roles.differentiable, graph->output[i]->name);
-  for (size_t i = graph->n_node; i-- > 0;) {
-    const SpOnnx__Node *node = graph->node[i];
-    if (sp_same_text(node->op_type, "Pow") && node->n_input == 2)
-      include(arena, &roles.exponents, node->input[1]);
-    size_t count = has_output_in(node, &roles.differentiable) ? differentiable_inputs(node) : 0;
-    for (size_t j = 0; j < count; j++) include(arena, &roles.differentiable, node->input[j]);
-  }
+    include(r->arena, &roles.differentiable, graph->output[i]->name);
+  walk_back(&(role_finder){r}, graph->node, graph->n_node, &roles);
   return roles;
 }

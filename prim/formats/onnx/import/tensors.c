@@ -32,10 +32,7 @@ static void require_size(sp_onnx_reader *r, const stored_tensor *stored, int64_t
 }
 
 static const char *external_entry(const SpOnnx__Tensor *proto, const char *key) {
-  for (size_t i = 0; i < proto->n_external_data; i++) {
-    if (sp_same_text(proto->external_data[i]->key, key)) return proto->external_data[i]->value;
-  }
-  return NULL;
+  return sp_onnx_entry(proto->external_data, proto->n_external_data, key);
 }
 
 static int64_t external_number(sp_onnx_reader *r, const SpOnnx__Tensor *proto, const char *key,
@@ -54,7 +51,7 @@ static void locate_external(sp_onnx_reader *r, stored_tensor *stored) {
   sp_context *context = r->f->context;
   stored->file = external_entry(stored->proto, "location");
   if (!stored->file) sp_fail(context, SP_ERROR_INVALID, "its external data has no location");
-  stored->path = sp_path_inside(r->arena, sp_folder_of(r->arena, r->path), stored->file);
+  stored->path = sp_path_beside(r->arena, r->path, stored->file);
   stored->offset = external_number(r, stored->proto, "offset", 0);
   require_size(r, stored, external_number(r, stored->proto, "length", (int64_t)stored->size));
   if (sp_file_size(context, stored->path) - (int64_t)stored->size < stored->offset)
@@ -127,7 +124,7 @@ static bool is_small(const stored_tensor *stored) {
 static sp_value as_constant(sp_onnx_reader *r, const stored_tensor *stored) {
   sp_tensor tensor = stored->tensor;
   if (!stored->size) return sp_full(r->f, tensor.dtype, shape_of(r->f, &tensor), SP_ARG(0));
-  sp_number elements[SP_MAX_CONTENTS];
+  sp_number elements[SP_MAX_CONTENTS] = {0};
   tensor.data = elements;
   read_elements(r, stored, tensor.data);
   return sp_constant_tensor(r->f, &tensor, NULL);
@@ -155,6 +152,7 @@ sp_value sp_onnx_constant(const sp_onnx_node *node, const SpOnnx__Tensor *tensor
 typedef struct {
   sp_onnx_reader *r;
   const sp_onnx_roles *roles;
+  const sp_table *exported_constants;
   const SpOnnx__Tensor *proto;
   sp_value value;
 } initializer;
@@ -169,10 +167,11 @@ static void read_initializer(sp_function *f, void *data) {
   bool has_gradient = sp_is_float(stored.tensor.dtype) && stored.size &&
                       sp_map_get_name(&job->roles->differentiable, name) &&
                       !(is_scalar && sp_map_get_name(&job->roles->exponents, name));
+  bool may_train = !is_scalar && !sp_map_get_name(job->exported_constants, name);
   bool is_setting = !sp_is_float(stored.tensor.dtype) || is_scalar || !stored.size;
   job->value = is_setting && !has_gradient && is_small(&stored)
                    ? as_constant(job->r, &stored)
-                   : as_weight(job->r, &stored, has_gradient && !is_scalar);
+                   : as_weight(job->r, &stored, has_gradient && may_train);
   sp_name_value(job->value, name);
 }
 
@@ -185,11 +184,13 @@ static sp_value build_initializer(initializer job) {
 
 void sp_onnx_read_initializers(sp_onnx_reader *r, sp_onnx_scope *scope) {
   const SpOnnx__Graph *graph = r->model->graph;
-  sp_onnx_roles roles = sp_onnx_find_roles(r->arena, graph);
+  sp_onnx_roles roles = sp_onnx_find_roles(r);
+  sp_table constants = sp_onnx_find_exported_constants(r->arena, graph);
   for (size_t i = 0; i < graph->n_initializer; i++) {
     const SpOnnx__Tensor *proto = graph->initializer[i];
     sp_onnx_binding binding = {.lacks = sp_onnx_missing_type(r, proto->data_type)};
-    if (!binding.lacks) binding.value = build_initializer((initializer){r, &roles, proto});
+    if (!binding.lacks)
+      binding.value = build_initializer((initializer){r, &roles, &constants, proto});
     sp_onnx_bind(r, scope, proto->name, binding);
   }
   for (size_t i = 0; i < graph->n_sparse_initializer; i++) {

@@ -49,49 +49,30 @@ sp_window sp_onnx_listed_window(const sp_onnx_node *node, int rank, const sp_dim
     window.before[i] = pads[i];
     window.after[i] = pads[rank + i];
   }
-  if (sp_onnx_auto_pad(node) != SP_PAD_AS_LISTED) sp_clear_padding(&window);
   return window;
 }
 
-// With SAME padding the last window starts (size - 1) % stride before the last element.
+void sp_onnx_check_listed_pads(const sp_onnx_node *node, const sp_window *window) {
+  sp_onnx_ints pads = sp_onnx_int_list(node, "pads");
+  bool are_zeros = true;
+  for (int i = 0; i < pads.count; i++) are_zeros &= pads.items[i] == 0;
+  for (int i = 0; i < pads.count && !are_zeros; i++) {
+    sp_dim width = i < window->rank ? window->before[i] : window->after[i - window->rank];
+    sp_check(node->f, sp_dim_eq(width, pads.items[i]), "'pads' must agree with 'auto_pad'");
+  }
+}
+
 sp_window sp_onnx_window(const sp_onnx_node *node, const sp_dim *kernel) {
   sp_value x = sp_onnx_image(node);
   sp_window window = sp_onnx_listed_window(node, x->rank - 2, kernel);
   sp_auto_pad mode = sp_onnx_auto_pad(node);
-  for (int i = 0; mode >= SP_PAD_SAME_UPPER && i < window.rank; i++) {
-    sp_dim covered = sp_dim_add(sp_dim_mod(sp_dim_sub(sp_size(x, 2 + i), 1), window.stride[i]), 1);
-    sp_dim total = sp_dim_max(sp_dim_sub(sp_window_span(&window, i), covered), 0);
-    window.before[i] = sp_dim_div(sp_dim_add(total, mode == SP_PAD_SAME_LOWER), 2);
-    window.after[i] = sp_dim_sub(total, window.before[i]);
-  }
+  if (mode == SP_PAD_NONE) sp_clear_padding(&window);
+  if (mode >= SP_PAD_SAME_UPPER) sp_set_same_padding(&window, x, mode == SP_PAD_SAME_LOWER);
+  sp_onnx_check_listed_pads(node, &window);
   return window;
 }
 
 sp_value sp_onnx_with_plain_sizes(const sp_onnx_node *node, sp_value y, const sp_window *window) {
   if (sp_onnx_auto_pad(node) < SP_PAD_SAME_UPPER) return y;
-  sp_shape shape = sp_shape_of(y);
-  for (int i = 0; i < window->rank; i++) {
-    sp_dim last = sp_dim_sub(sp_size(sp_onnx_input(node, 0), 2 + i), 1);
-    shape.dims[2 + i] = sp_dim_add(sp_dim_div(last, window->stride[i]), 1);
-  }
-  return sp_reshape(y, shape);
-}
-
-bool sp_is_padded_evenly(const sp_window *window) {
-  for (int i = 0; i < window->rank; i++) {
-    if (!sp_same_dim(window->before[i], window->after[i])) return false;
-  }
-  return true;
-}
-
-void sp_clear_padding(sp_window *window) {
-  for (int i = 0; i < window->rank; i++)
-    window->before[i] = window->after[i] = sp_const(window->stride[i]->shapes, 0);
-}
-
-sp_value sp_even_out_padding(sp_value x, sp_window *window, sp_arg fill) {
-  if (sp_is_padded_evenly(window)) return x;
-  x = sp_pad_image(x, window, fill);
-  sp_clear_padding(window);
-  return x;
+  return sp_with_same_sizes(y, sp_onnx_input(node, 0), window);
 }

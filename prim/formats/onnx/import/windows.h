@@ -2,7 +2,7 @@
 #pragma once
 
 #include "prim/formats/onnx/import/import.h"
-#include "prim/rules/windows.h"
+#include "prim/rules/padding.h"
 
 typedef enum { SP_PAD_AS_LISTED, SP_PAD_NONE, SP_PAD_SAME_UPPER, SP_PAD_SAME_LOWER } sp_auto_pad;
 
@@ -13,17 +13,9 @@ void sp_onnx_spatial_attr(const sp_onnx_node *node, const char *name, int count,
 sp_auto_pad sp_onnx_auto_pad(const sp_onnx_node *node);
 // From `strides`, `dilations` and `pads`. A NULL kernel is read from `kernel_shape`.
 sp_window sp_onnx_listed_window(const sp_onnx_node *node, int rank, const sp_dim *kernel);
-// The same over input 0, with the padding that `auto_pad` asks for.
+// `pads` beside an `auto_pad` must be zeros, or the padding that the window now has.
+void sp_onnx_check_listed_pads(const sp_onnx_node *node, const sp_window *window);
+// The listed window over input 0, with the padding that `auto_pad` asks for.
 sp_window sp_onnx_window(const sp_onnx_node *node, const sp_dim *kernel);
 // Writes the sizes that SAME padding promises in their plain form, ceil(size / stride).
 sp_value sp_onnx_with_plain_sizes(const sp_onnx_node *node, sp_value y, const sp_window *window);
-
-bool sp_is_padded_evenly(const sp_window *window);
-void sp_clear_padding(sp_window *window);
-// The catalogue pads both ends alike, so any other padding moves from the window into the image.
-sp_value sp_even_out_padding(sp_value x, sp_window *window, sp_arg fill);
-// The window as the catalogue's attributes.
-#define SP_WINDOW_ATTRS(f, window)                                        \
-  SP_ATTR("stride", sp_dims_arg(f, (window).stride, (window).rank)),      \
-      SP_ATTR("padding", sp_dims_arg(f, (window).before, (window).rank)), \
-      SP_ATTR("dilation", sp_dims_arg(f, (window).dilation, (window).rank))

@@ -143,3 +143,40 @@ static const onnx_case signals[] = {
 };
 
 Test(onnx, signals) { expect_onnx_cases(signals, SP_COUNT(signals)); }
+
+Test(onnx, values_at_the_edges) {
+  static const onnx_case cases[] = {
+      {17, "x: f32[n]", "y = Sign(x); return y", NULL, "[nan, -4, 0]", "[nan, -1, 0]"},
+      {17, "x: f32[n], e: i32[n]", "y = Pow(x, e); return y", NULL,
+       "[-1, -1, -0.0, -2]; [20000001, 20000002, -20000001, 3]", "[-1, 1, -inf, -8]"},
+      {17, "x: f64[1], e: i64[1]", "y = Pow(x, e); return y", NULL, "[-1]; [9007199254740993]",
+       "[-1]"},
+      {17, "x: f32[1], e: f64[1]", "y = Pow(x, e); return y", NULL, "[-1]; [20000001]", "[-1]"},
+      {9, "x: f32[n]", "y = Clip(x, min=0.0); return y", NULL, "[inf, -inf]", "[3.4028235e38, 0]"},
+      {17, "x: f16[1, 1]", "y = Gemm(x, x, alpha=0.001); return y", NULL, "[[1000]]", "[[1000]]"},
+      {17, "x: f32[n]", "y = MeanVarianceNormalization(x, axes=[0]); return y", NULL,
+       "[0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1]", "[0, 0, 0, 0, 0, 0, 0]"},
+  };
+  expect_onnx_cases(cases, SP_COUNT(cases));
+}
+
+Test(onnx, a_constant_integer_exponent_is_a_plain_product) {
+  const char *text =
+      dump(import(onnx_model(17, "x: f32[n], e: i64[] = 2", "y = Pow(x, e); return y")));
+  cr_expect(count_of(text, " = ") == 1 && count_of(text, "mul(%x, %x)") == 1, "%s", text);
+}
+
+Test(onnx, gradients_at_the_edges) {
+  static const onnx_case cases[] = {
+      {17, "x: f32[n], low: f32[], high: f32[]", "y = Clip(x, low, high); return y", NULL,
+       "[-1, 0, 0.5, 1]; 0; 1; [1, 1, 1, 1]", "[0, 0, 0.5, 1]; [0, 1, 1, 1]; 1; 0"},
+      // Attention with a bool mask, as PyTorch exports it.
+      {17, "x: f32[n, d], zero: f32[] = 0",
+       "p = Softmax(x); hidden = IsNaN(p); y = Where(hidden, zero, p); return y", NULL,
+       "[[3, 3], [-inf, -inf]]; [[1, 0], [1, 0]]", "[[0.5, 0.5], [0, 0]]; [[0.25, -0.25], [0, 0]]"},
+  };
+  for (const onnx_case *c = cases; c < cases + SP_COUNT(cases); c++) {
+    const sp_function *f = import(onnx_model(c->opset, c->parameters, c->body));
+    expect_run(keep(sp_grad(f, 0, NULL)), SP_BACKEND_REFERENCE, c->inputs, c->results, c->body);
+  }
+}

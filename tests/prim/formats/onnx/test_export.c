@@ -1,9 +1,10 @@
 // Export: each model is read back, and must give known answers.
 #include <string.h>
 
+#include "prim/formats/onnx/export/export.h"
 #include "prim/formats/onnx/messages.h"
 #include "prim/formats/text/text.h"
-#include "tests/support/support.h"
+#include "tests/prim/formats/onnx/models.h"
 
 static const char *exported(const sp_function *function) {
   const char *path = scratch_path("out.onnx");
@@ -135,6 +136,44 @@ Test(onnx_export, keeps_names_and_dynamic_dims) {
   cr_expect_str_eq(graph->output[0]->name, "y");
   expect_run(read_back(f), SP_BACKEND_REFERENCE, "zeros(1, 3); zeros(2)",
              "[[1, 1, 1]]; [[1, 1, 1]]; zeros(1, 3)", "a result twice, and a parameter");
+}
+
+Test(onnx_export, reads_back_a_size_that_is_one_more_than_another) {
+  sp_function *f = parse("%x: f32[n], %y: f32[n + 1]", "return %y");
+  cr_expect_str_eq(result_types(read_back(f)), "f32[n + 1]");
+}
+
+static const char *output_names(const sp_function *function, int count) {
+  const SpOnnx__Graph *graph = model_of(function)->graph;
+  const char *names = graph->output[0]->name;
+  for (int i = 1; i < count; i++) names = text_of("%s %s", names, graph->output[i]->name);
+  return names;
+}
+
+Test(onnx_export, keeps_the_names_of_outputs_that_are_copies) {
+  sp_function *f = import(onnx_model(
+      17, "x: f32[n], w: f32[1] = [2.0]",
+      "a = Relu(x); b = Identity(a); c = Relu(x); d = Identity(x); e = Identity(w);"
+      "g = Constant(value_int=1); h = Constant(value_int=1); return a, b, c, d, e, g, h, x"));
+  const sp_function *forms[] = {f, keep(sp_decompose(f, NULL)), keep(sp_grad(f, 0, NULL))};
+  for (int i = 0; i < SP_COUNT(forms); i++)
+    cr_expect_str_eq(output_names(forms[i], 8), "a b c d e g h x");
+  expect_run(read_back(forms[1]), SP_BACKEND_REFERENCE, "[-1]",
+             "[0]; [0]; [0]; [-1]; [2]; 1; 1; [-1]", "copies");
+  sp_function *text = parse("%x: f32[n]", "%a = exp(%x); %b = assign(%a); return %a, %b");
+  cr_expect_str_eq(output_names(keep(sp_decompose(text, NULL)), 2), "a b");
+}
+
+Test(onnx_export, starts_each_external_weight_on_a_page) {
+  SpOnnx__Graph *graph =
+      onnx_model(17, "a: u8[3] = [1, 2, 3], b: f32[0] = [], c: u8[1] = [7]", "return a")->graph;
+  sp_file file =
+      sp_export_weights_outside(context()->arena, graph->initializer, 3, scratch_path("data"));
+  sp_write_files(context()->arena, &file, 1);
+  const SpOnnx__Tensor *last = graph->initializer[2];
+  cr_expect_str_eq(sp_onnx_entry(last->external_data, last->n_external_data, "offset"), "4096");
+  cr_assert_eq(sp_file_size(context(), file.path), 4097);
+  cr_expect_eq(read_whole_file(file.path)[4096], 7);
 }
 
 Test(onnx_export, names_a_check_by_its_message) {

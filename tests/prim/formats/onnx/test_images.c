@@ -13,6 +13,9 @@ Test(onnx_images, pad_and_crop) {
       {19, "x: f32[n], p: i64[2]", "y = Pad(x, p, mode=\"wrap\"); return y", NULL,
        "[1, 2, 3]; [-1, 1]", "[2, 3, 2]"},
       {13, "x: f32[n], p: i64[4]", "y = Pad(x, p); return y", NULL, NULL, "error: pads 2 entries"},
+      {18, "x: f32[n], e: i64[0] = []", "y = Pad(x, e, _, e); return y", "f32[n]", "[1]", "[1]"},
+      {13, "x: i64[n], p: i64[2] = [1, 0], v: i64[] = 9007199254740993",
+       "y = Pad(x, p, v); return y", NULL, "[1]", "[9007199254740993, 1]"},
       {18, "x: f32[h, w], s: i64[2]", "y = CenterCropPad(x, s); return y", NULL,
        "[[1, 2, 3, 4]]; [2, 1]", "[[2], [0]]"},
   };
@@ -43,6 +46,13 @@ Test(onnx_images, constant_scales_give_expressions) {
       {13, "x: f32[w], s: f32[1] = [0.5]", "y = Resize(x, _, s, mode=\"linear\"); return y",
        "f32[w // 2]", "[0, 2, 4, 8, 9]", "[1, 6]"},
       {13, "x: f32[10], s: f32[1] = [0.7]", "y = Resize(x, _, s); return y", "f32[7]"},
+      // The product in f32 is 13 for 10 pixels, and just below 117 for 90.
+      {13, "x: f32[10, 90, 20], s: f32[3] = [1.3, 1.3, 0.65]", "y = Resize(x, _, s); return y",
+       "f32[13, 116, 13]"},
+      {13, "x: f32[w], s: f32[1] = [1.3]", "y = Resize(x, _, s); z = Shape(y); return z", NULL,
+       "zeros(10)", "[13]"},
+      {13, "x: f32[w], s: f32[1]", "y = Resize(x, _, s); return y", NULL, "[1, 2]; [0]",
+       "error: scale positive"},
       {13, "x: f32[w], s: f32[1]", "y = Resize(x, _, s); return y", NULL, "[1, 2]; [1.5]",
        "[1, 1, 2]"},
       {13, "x: f32[w], s: f32[1] = [0]", "y = Resize(x, _, s); return y", NULL, NULL,

@@ -115,6 +115,25 @@ Test(onnx, external_data_stays_in_the_folder) {
   }
 }
 
+Test(onnx, a_model_and_its_data_may_link_into_one_store) {
+  const char *model = scratch_path("view/model.onnx"), *data = scratch_path("view/data");
+  cr_assert(mkdir(scratch_path("store"), 0700) == 0 && mkdir(scratch_path("view"), 0700) == 0);
+  cr_assert_eq(rename(save_onnx(external("data", "0")), scratch_path("store/1")), 0);
+  write_scratch_file("store/2", (float[]){2, 3}, 2 * sizeof(float));
+  cr_assert(symlink("../store/1", model) == 0 && symlink("../store/2", data) == 0);
+  const sp_function *f = keep(sp_function_load(context(), model));
+  expect_weighted(f);
+
+  write_scratch_file("store/3", dump(f), strlen(dump(f)));
+  cr_assert_eq(symlink("../store/3", scratch_path("view/model.prim")), 0);
+  expect_weighted(keep(sp_function_load(context(), scratch_path("view/model.prim"))));
+
+  write_scratch_file("elsewhere", (float[]){2, 3}, 2 * sizeof(float));
+  cr_assert(unlink(data) == 0 && symlink("../elsewhere", data) == 0);
+  cr_expect_null(sp_function_load(context(), model));
+  expect_words(take_error(), "inside the folder", "a link out of the store");
+}
+
 Test(onnx, bytes_must_match_the_shape) {
   SpOnnx__Model *model = weighted();
   SpOnnx__Tensor *w = model->graph->initializer[0];
@@ -179,25 +198,29 @@ Test(onnx, host_op) {
 
 Test(onnx, one_message_lists_all_that_is_lacking) {
   SpOnnx__Model *model =
-      onnx_model(17, "q: i8[1] = [0], x: f32[n], s: i32[n], axes: i64[1]",
+      onnx_model(17, "q: i8[1] = [0], x: f32[n], s: i32[n], axes: i64[1], more: i64[1]",
                  "a = LSTM(x); b = Relu(a); c = LSTM(b); d = Cast(c, to=8); e = Squeeze(x, axes);"
-                 "f = \"local::Inner\"(d); g = Neg(q); h = Mish(x); return e, f, g, h");
-  add_onnx_function(model, "Inner", "x", "y = Loop(x); return y");
+                 "f = \"local::Inner\"(d); g = Add(q, q); h = Mish(x); i = Squeeze(x, more); "
+                 "return e, f, g, h");
+  add_onnx_function(model, "Inner", "x", "z = Loop(x); y = Loop(z); return y");
   model->graph->input[1]->type->tensor_type->elem_type = 12;
   model->graph->initializer[0]->data_type = 22;
   cr_assert_null(try_import(model));
-  cr_expect_str_eq(
-      take_error(),
-      "0:0: not supported: the type uint32 (input 's'); the op LSTM (node 'n0', node "
-      "'n2'); the type string (node 'n3'); Squeeze: input 1 ('axes') must be a constant "
-      "(node 'n4'); the op Loop (node 'n0' in node 'n5'); the type int4 (node 'n6'); "
-      "the op Mish before opset 18 (node 'n7')");
+  cr_expect_str_eq(take_error(),
+                   "0:0: not supported:\n"
+                   "  the type uint32 (1 use, at input 's')\n"
+                   "  the op LSTM (2 uses, first at node 'n0')\n"
+                   "  the type string (1 use, at node 'n3')\n"
+                   "  Squeeze: input 1 must be a constant (2 uses, first at 'axes' of node 'n4')\n"
+                   "  the op Loop (2 uses, first at node 'n0' in node 'n5')\n"
+                   "  the type int4 (1 use, at node 'n6')\n"
+                   "  the op Mish before opset 18 (1 use, at node 'n7')");
 }
 
 Test(onnx, a_long_list_keeps_every_cause) {
   const char *body = "y = Scan(x); return y";
-  for (int i = 0; i < 600; i++) body = text_of("a%d = Odd%d(x); %s", i, i % 30, body);
-  expect_refusal(onnx_model(17, "x: f32[n]", body), "Odd0 Odd29 more Scan");
+  for (int i = 0; i < 600; i++) body = text_of("a%d = Odd%d(x); %s", i, i % 120, body);
+  expect_refusal(onnx_model(17, "x: f32[n]", body), "Odd0 Odd119 (5 Scan");
 }
 
 static const onnx_case invalid[] = {
@@ -212,6 +235,75 @@ static const onnx_case invalid[] = {
 };
 
 Test(onnx, invalid_graphs) { expect_onnx_cases(invalid, SP_COUNT(invalid)); }
+
+#define X "x: f32[n], a: f32[] = 0, k: i64[1] = [1], p: i64[2] = [1, 0]"
+#define IMAGE "x: f32[1, 1, w], s: f32[3] = [1, 1, 2]"
+
+static const onnx_case unread[] = {
+    {17, X, "y = Relu(x, alpha=0.5); return y", .results = "error: Relu attribute 'alpha' 17"},
+    {17, X, "y = Elu(x, alpha=0.5, alpha=2.0); return y", .results = "error: 'alpha' twice"},
+    {17, X, "y = Softmax(x, a); return y", .results = "error: Softmax input 1"},
+    {17, X, "y = Shape(x, stop=1); return y", .results = "error: 'stop'"},
+    {7, X, "y = Add(x, x, broadcast=1); return y", .results = "error: 'broadcast'"},
+    // The form of another opset.
+    {13, X, "y = Clip(x, min=0.0); return y", .results = "error: Clip 'min' 13"},
+    {10, X, "y = Clip(x, a); return y", .results = "error: Clip input 1 10"},
+    {11, X, "y = Pad(x, p, value=1.0); return y", .results = "error: Pad 'value'"},
+    {10, X, "y = Pad(x, _, a, pads=[1, 0]); return y", .results = "error: Pad input 2"},
+    {10, X, "y, i = TopK(x, k, k=2); return y", .results = "error: TopK 'k'"},
+    {9, X, "y, i = TopK(x, k, k=2); return y", .results = "error: TopK input 1"},
+    {20, IMAGE, "y = DFT(x, axis=0); return y", .results = "error: DFT 'axis'"},
+    {10, IMAGE, "y = Resize(x, s, nearest_mode=\"ceil\"); return y",
+     .results = "error: 'nearest_mode'"},
+    {9, IMAGE, "y = Upsample(x, s, scales=[1.0, 1.0, 3.0]); return y",
+     .results = "error: 'scales'"},
+    {9, "x: f32[n, 1], c: f32[1]",
+     "y = BatchNormalization(x, c, c, c, c, training_mode=1); return y",
+     .results = "error: 'training_mode'"},
+    // Attributes that contradict others.
+    {17, IMAGE, "y = MaxPool(x, kernel_shape=[3], auto_pad=\"VALID\", pads=[1, 1]); return y",
+     .results = "error: 'pads' 'auto_pad'"},
+    {17, IMAGE, "y = MaxPool(x, kernel_shape=[3], auto_pad=\"SAME_UPPER\", pads=[1, 1]); return y",
+     "f32[1, 1, w]"},
+    {23, "q: f32[1, 2, n, 4]", "y = Attention(q, q, q, q_num_heads=3); return y",
+     .results = "error: 'q_num_heads'"},
+    // What the op has, but cannot change the result.
+    {17, X, "y = Relu(x, __note=1); return y", "f32[n]"},
+    {10, X, "y = Dropout(x, ratio=0.5); return y", "f32[n]"},
+    {13, X, "y = Dropout(x, a, seed=1); return y", "f32[n]"},
+    {24, X, "y = Cast(x, to=11, saturate=0, round_mode=\"up\"); return y", "f64[n]"},
+    {13, X, "y = Pad(x, p, a, mode=\"edge\"); return y", "f32[n + 1]"},
+    {13, X, "y, i = TopK(x, k, sorted=0); return y", "f32[1]"},
+    {17, IMAGE, "y = MaxPool(x, kernel_shape=[1], storage_order=1); return y", "f32[1, 1, w]"},
+    {18, IMAGE,
+     "y = Resize(x, s, s, cubic_coeff_a=-0.5, exclude_outside=0, extrapolation_value=1.0, "
+     "keep_aspect_ratio_policy=\"stretch\"); return y",
+     "f32[1, 1, 2 * w]"},
+};
+
+Test(onnx, each_attribute_and_input_is_used_or_refused) {
+  expect_onnx_cases(unread, SP_COUNT(unread));
+}
+
+Test(onnx, a_call_gives_only_the_attributes_of_its_function) {
+  SpOnnx__Model *model = onnx_model(17, "x: f32[n]", "y = \"local::F\"(x, gain=2.0); return y");
+  SpOnnx__Function *function = add_onnx_function(model, "F", "x", "y = Neg(x); return y");
+  expect_refusal(model, "F attribute 'gain'");
+  function->attribute = (char *[]){"gain"};
+  function->n_attribute = 1;
+  import(model);
+}
+
+Test(onnx, the_highest_import_of_an_opset_counts) {
+  SpOnnx__Model *model = onnx_model(11, "x: f32[1, 2, 2]", "y = Softmax(x); return y");
+  SpOnnx__Opset *old = model->opset_import[0], later = *old;
+  later.domain = "ai.onnx";
+  later.version = 13;
+  model->opset_import = (SpOnnx__Opset *[]){old, &later, old};
+  model->n_opset_import = 3;
+  expect_run(import(model), SP_BACKEND_REFERENCE, "zeros(1, 2, 2)", "[[[0.5, 0.5], [0.5, 0.5]]]",
+             "opset 13");
+}
 
 Test(onnx, every_truncation_is_refused) {
   const char *path = save_onnx(weighted());

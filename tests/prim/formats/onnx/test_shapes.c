@@ -14,6 +14,11 @@ static const onnx_case dim_params[] = {
     {17, "x: f32[n, m], y: f32[\"n // m\", \"n#m\", \"n < m\"]", "return y",
      "f32[\"n // m\", \"n#m\", \"n < m\"]"},
     {17, "x: f32[?, \"?\", \"?\"]", "return x", "f32[s0, s1, s2]"},
+    {17, "x: f32[\"-1\", \"-1\", None, None, \"*\"]", "return x", "f32[s0, s1, s2, s3, s4]"},
+    {17, "x: f32[a, b], y: f32[\"a-b\"]", "return y", "f32[\"a-b\"]"},
+    {17, "x: f32[seq], k: f32[past], m: f32[\"past + 1\"]",
+     "all = Concat(k, x, axis=0); y = Mul(all, m); return y", NULL, "[1, 2, 3]; []; [1, 1, 0]",
+     "[1, 2, 0]"},
 };
 
 Test(onnx, dim_params) { expect_onnx_cases(dim_params, SP_COUNT(dim_params)); }

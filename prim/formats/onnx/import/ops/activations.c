@@ -1,5 +1,9 @@
 // Activations, the softmax family and Dropout.
+#include <float.h>
+#include <math.h>
+
 #include "prim/formats/onnx/import/import.h"
+#include "prim/ops/formulas.h"
 
 static sp_value wide_input(const sp_onnx_node *node) {
   return sp_widen(sp_onnx_input(node, 0), NULL);
@@ -79,23 +83,35 @@ static sp_value shrink(const sp_onnx_node *node) {
   return narrowed(node, sp_where(sp_less(x, -limit), sp_add(x, bias), above));
 }
 
-// A number where the bound is a float constant, and otherwise a tensor or `none`.
-static sp_arg clip_bound(const sp_onnx_node *node, const char *name, int index) {
-  if (node->opset < 11)
-    return sp_onnx_has(node, name) ? SP_ARG(sp_onnx_real(node, name, 0)) : (sp_arg){0};
-  sp_value bound = sp_onnx_scalar(node, index);
-  if (!bound || !bound->data || !sp_is_float(bound->dtype)) return SP_ARG(bound);
-  return SP_ARG(sp_onnx_constant_reals(node, index).items[0]);
+// A float constant as a number for the op `clip`, and otherwise a tensor or `none`. A bound of NaN
+// limits nothing.
+static sp_arg clip_bound(const sp_onnx_node *node, const char *name, int index, float fallback) {
+  double number;
+  if (node->opset < 11) {
+    number = sp_onnx_real(node, name, fallback);
+  } else {
+    sp_value bound = sp_onnx_scalar(node, index);
+    if (!bound || !bound->data || !sp_is_float(bound->dtype)) return SP_ARG(bound);
+    number = sp_onnx_constant_reals(node, index).items[0];
+  }
+  return isnan(number) ? (sp_arg){0} : SP_ARG(number);
 }
 
+static sp_value as_bound_of(sp_value x, sp_arg bound) {
+  if (!bound.kind) return NULL;
+  return bound.kind == SP_ARG_VALUE ? bound.as.value : sp_scalar_like(x, bound);
+}
+
+// Before opset 11 a missing bound is the largest f32, which no integer reaches.
 static sp_value clip(const sp_onnx_node *node) {
   sp_value x = sp_onnx_input(node, 0);
-  sp_arg low = clip_bound(node, "min", 1), high = clip_bound(node, "max", 2);
+  float largest = sp_is_float(x->dtype) ? FLT_MAX : NAN;
+  sp_arg low = clip_bound(node, "min", 1, -largest), high = clip_bound(node, "max", 2, largest);
   if (!low.kind && !high.kind) return x;
   if (low.kind != SP_ARG_VALUE && high.kind != SP_ARG_VALUE)
     return SP_OP(node->f, "clip", SP_ARG(x), SP_ATTR("min", low), SP_ATTR("max", high));
-  if (low.kind) x = sp_maximum(x, low);
-  return high.kind ? sp_minimum(x, high) : x;
+  sp_value least = as_bound_of(x, low);
+  return sp_clamp(x, least, as_bound_of(x, high));
 }
 
 static sp_value hardmax_along(sp_value x, int axis) {
@@ -125,6 +141,10 @@ static bool is_nonzero(const sp_onnx_node *node, int index, bool fallback) {
 
 static void dropout(const sp_onnx_node *node) {
   sp_value x = sp_onnx_input(node, 0);
+  // All of these matter only in training mode.
+  sp_onnx_ignore(node, "seed");
+  sp_onnx_ignore_input(node, 1);
+  if (node->opset < 12) sp_onnx_ignore(node, "ratio");
   if (is_nonzero(node, 2, false) && is_nonzero(node, 1, true))
     sp_onnx_refuse(node, "training mode, which is random");
   sp_onnx_set_output(node, 0, x);

@@ -49,14 +49,35 @@ static sp_value modulo(const sp_onnx_node *node) {
   return sp_mod(x, sp_where(sp_less(x, 0), sp_neg(sp_abs(y)), sp_abs(y)));
 }
 
+// A float exponent that is too large to be odd has lost the sign of a negative base. The power is
+// then that of the magnitude, with the sign put back. For a constant exponent all of that folds
+// away.
+static sp_value integer_power(sp_value x, sp_value exponent) {
+  sp_value rounded = sp_cast(exponent, x->dtype);
+  sp_value is_exact = sp_less(sp_abs(rounded), x->dtype == SP_F64 ? 0x1p53 : 0x1p24);
+  sp_value y = sp_pow(sp_where(is_exact, x, sp_abs(x)), rounded);
+  sp_value is_negative = sp_less(sp_add(x, sp_div(1, x)), 0);  // -0 too.
+  sp_value flips = sp_and(is_negative, sp_equal(sp_mod(exponent, 2), 1));
+  return sp_where(is_exact, y, sp_where(flips, sp_neg(y), y));
+}
+
 // The exponent may have another type, and the result has the base's.
 static sp_value power(const sp_onnx_node *node) {
   sp_value x = sp_onnx_input(node, 0), y = sp_onnx_input(node, 1);
   if (x->dtype == y->dtype) return sp_pow(x, y);
-  sp_dtype compute = sp_is_float(x->dtype)   ? sp_dtypes[x->dtype].compute
-                     : sp_is_float(y->dtype) ? SP_F64
-                                             : SP_I64;
-  return sp_cast(sp_pow(sp_cast(x, compute), sp_cast(y, compute)), x->dtype);
+  if (!sp_is_float(y->dtype) && sp_is_float(x->dtype))
+    return sp_cast(integer_power(sp_widen(x, NULL), y), x->dtype);
+  sp_dtype compute = SP_I64;
+  if (sp_is_float(y->dtype))
+    compute = sp_is_float(x->dtype) && x->dtype != SP_F64 && y->dtype != SP_F64 ? SP_F32 : SP_F64;
+  sp_value base = sp_cast(x, compute);
+  return sp_cast(sp_pow(base, sp_cast(y, compute)), x->dtype);
+}
+
+// The op `sign` gives 0 for NaN.
+static sp_value sign(const sp_onnx_node *node) {
+  sp_value x = sp_onnx_input(node, 0), y = sp_unary("sign", x);
+  return sp_is_float(x->dtype) ? sp_where(sp_equal(x, x), y, NAN) : y;
 }
 
 static sp_value fold_inputs(const sp_onnx_node *node) {
@@ -67,7 +88,8 @@ static sp_value fold_inputs(const sp_onnx_node *node) {
 }
 
 static sp_value sum(const sp_onnx_node *node) {
-  return SP_OP(node->f, "add_n", sp_values_arg(node->f, node->inputs.items, node->inputs.count));
+  sp_values terms = sp_onnx_all_inputs(node);
+  return SP_OP(node->f, "add_n", sp_values_arg(node->f, terms.items, terms.count));
 }
 
 static sp_value mean(const sp_onnx_node *node) {
@@ -100,13 +122,20 @@ static sp_value error_function(const sp_onnx_node *node) {
   return sp_cast(sp_unary("erf", sp_is_float(x->dtype) ? x : sp_cast(x, SP_F64)), x->dtype);
 }
 
+// Both attributes apply only to floats of 8 bits.
+static sp_value cast_to(const sp_onnx_node *node, sp_dtype dtype) {
+  sp_onnx_ignore(node, "saturate");
+  sp_onnx_ignore(node, "round_mode");
+  return sp_onnx_cast(sp_onnx_input(node, 0), dtype);
+}
+
 static sp_value cast(const sp_onnx_node *node) {
   sp_onnx_required_int(node, "to");
-  return sp_onnx_cast(sp_onnx_input(node, 0), sp_onnx_dtype(node, "to", SP_F32));
+  return cast_to(node, sp_onnx_dtype(node, "to", SP_F32));
 }
 
 static sp_value cast_like(const sp_onnx_node *node) {
-  return sp_onnx_cast(sp_onnx_input(node, 0), sp_onnx_input(node, 1)->dtype);
+  return cast_to(node, sp_onnx_input(node, 1)->dtype);
 }
 
 static const sp_onnx_op ops[] = {
@@ -153,7 +182,7 @@ static const sp_onnx_op ops[] = {
     {"Pow", power},
     {"Reciprocal", sp_onnx_direct, "reciprocal"},
     {"Round", sp_onnx_direct, "round", .since = 11},
-    {"Sign", sp_onnx_direct, "sign", .since = 9},
+    {"Sign", sign, .since = 9},
     {"Sin", sp_onnx_direct, "sin"},
     {"Sinh", sp_onnx_direct, "sinh", .since = 9},
     {"Sqrt", sp_onnx_direct, "sqrt"},

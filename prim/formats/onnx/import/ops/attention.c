@@ -18,10 +18,21 @@ static sp_value split_features(const sp_onnx_node *node, sp_value x, const char 
   return sp_reshape(x, sp_insert_dim(shape, 2, sp_size_of(node->f, heads)));
 }
 
+// A tensor that has an axis of heads needs no count of them, and 0 is none.
+static sp_value with_listed_heads(const sp_onnx_node *node, sp_value x, const char *attribute) {
+  int64_t heads = sp_onnx_int(node, attribute, 0);
+  if (heads) {
+    sp_check(node->f, sp_dim_eq(sp_size(x, HEADS), heads),
+             sp_format(&node->f->arena, "'%s' must be the count of heads", attribute));
+  }
+  return x;
+}
+
 static sp_value by_heads(const sp_onnx_node *node, int index, const char *attribute) {
   int rank = sp_onnx_ranked_input(node, QUERY, 3, 4)->rank;
   sp_value x = sp_onnx_ranked_input(node, index, rank, rank);
-  return rank == 4 ? x : sp_swap_axes(split_features(node, x, attribute), HEADS, LENGTH);
+  if (rank == 4) return with_listed_heads(node, x, attribute);
+  return sp_swap_axes(split_features(node, x, attribute), HEADS, LENGTH);
 }
 
 static sp_value after_past(const sp_onnx_node *node, int index, int past_index) {
@@ -120,8 +131,9 @@ static sp_value step_by_step(const attention_inputs *a) {
 static sp_value attend(const attention_inputs *a) {
   const sp_onnx_node *node = a->node;
   double scale = sp_onnx_real(node, "scale", 1);
-  if (sp_onnx_wants(node, SCORES) || sp_onnx_real(node, "softcap", 0) > 0 || scale == 0)
+  if (sp_onnx_real(node, "softcap", 0) > 0 || sp_onnx_wants(node, SCORES) || scale == 0)
     return step_by_step(a);
+  sp_onnx_ignore(node, "qk_matmul_output_mode");
   bool causal = sp_onnx_flag(node, "is_causal", false);
   return SP_OP(node->f, "attention", SP_ARG(a->q), SP_ARG(a->k), SP_ARG(a->v), SP_ARG(a->mask),
                SP_ATTR("causal", causal), SP_ATTR("offset", causal ? a->past : NULL),
@@ -160,7 +172,8 @@ static sp_value angles(const sp_onnx_node *node, int index, sp_dim turned, int h
 
 static sp_value rotary_embedding(const sp_onnx_node *node) {
   sp_value given = sp_onnx_ranked_input(node, 0, 3, 4);
-  sp_value x = given->rank == 3 ? split_features(node, given, "num_heads") : given;
+  sp_value x = given->rank == 3 ? split_features(node, given, "num_heads")
+                                : with_listed_heads(node, given, "num_heads");
   int head_axis = given->rank == 3 ? 2 : HEADS;
   int64_t listed = sp_onnx_int(node, "rotary_embedding_dim", 0);
   sp_dim turned = listed ? sp_size_of(node->f, listed) : sp_size(x, FEATURES);

@@ -61,12 +61,15 @@ static sp_value conv_transpose(const sp_onnx_node *node) {
   sp_dim extra[SP_MAX_SPATIAL_RANK] = {0};
   sp_onnx_spatial_attr(node, "output_padding", window.rank, 0, extra);
   sp_clear_padding(&crop);
+  if (sp_onnx_auto_pad(node) == SP_PAD_NONE) sp_clear_padding(&window);
   for (int i = 0; i < window.rank; i++) {
     pad_to_wanted_size(node, &window, i, extra[i]);
     sp_dim change = sp_dim_add(extra[i], sp_dim_sub(window.before[i], window.after[i]));
     extra[i] = sp_dim_max(change, 0);
     crop.after[i] = sp_dim_min(change, 0);
   }
+  // The specification has `output_shape` override `pads`.
+  if (!sp_onnx_int_list(node, "output_shape").count) sp_onnx_check_listed_pads(node, &window);
   sp_value y = SP_OP(f, "conv_transpose", SP_ARG(x), SP_ARG(weight), SP_WINDOW_ATTRS(f, window),
                      SP_ATTR("output_padding", sp_dims_arg(f, extra, window.rank)),
                      SP_ATTR("groups", sp_onnx_int(node, "group", 1)));

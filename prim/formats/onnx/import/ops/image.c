@@ -1,6 +1,4 @@
 // Ops that pad, crop, rearrange or sample an image.
-#include <math.h>
-
 #include "prim/formats/onnx/import/windows.h"
 
 typedef struct {
@@ -20,9 +18,17 @@ static sp_value padded(sp_value x, const widths *w, const char *mode, sp_arg val
                SP_ATTR("value", value));
 }
 
-static widths listed_widths(const sp_onnx_node *node, int rank) {
+// An empty list of axes, with no sizes to go with it, is no axis. A missing one is every axis.
+static sp_onnx_ints axes_for(const sp_onnx_node *node, sp_onnx_ints axes, sp_dims sizes,
+                             bool is_given) {
+  if (is_given && !axes.count && !sizes.count) return axes;
+  return sp_onnx_axes_or_all(node, axes, sp_onnx_input(node, 0)->rank);
+}
+
+static widths listed_widths(const sp_onnx_node *node) {
   sp_dims pads = sp_onnx_moved_sizes(node, "pads", 1, 11);
-  sp_onnx_ints axes = sp_onnx_axes_or_all(node, sp_onnx_constant_ints(node, 3), rank);
+  sp_onnx_ints axes =
+      axes_for(node, sp_onnx_constant_ints(node, 3), pads, sp_onnx_optional(node, 3));
   if (pads.count != 2 * axes.count)
     sp_onnx_reject(node, "'pads' must have %d entries, not %d", 2 * axes.count, pads.count);
   widths w = no_widths(node->f);
@@ -37,9 +43,11 @@ static sp_value pad_with_value(const sp_onnx_node *node, sp_value x, const width
   if (node->opset < 11) return padded(x, w, "constant", SP_ARG(sp_onnx_real(node, "value", 0)));
   sp_value value = sp_onnx_scalar(node, 2);
   if (!value) return padded(x, w, "constant", SP_ARG(0));
-  sp_onnx_reals known;
-  if (sp_onnx_known(value, &known) && (sp_is_float(x->dtype) || fabs(known.items[0]) < 0x1p53))
-    return padded(x, w, "constant", SP_ARG(known.items[0]));
+  if (value->data) {  // Never a weight, which may be fed or be given a gradient.
+    sp_number number = sp_load(&(sp_tensor){value->dtype, .data = (void *)value->data}, 0);
+    return padded(x, w, "constant",
+                  sp_is_float(value->dtype) ? SP_ARG(number.real) : SP_ARG(number.integer));
+  }
   sp_value everywhere = sp_full(node->f, SP_BOOL, sp_shape_of(x), sp_bool_arg(true));
   sp_value is_inside = padded(everywhere, w, "constant", SP_ARG(0));
   return sp_where(is_inside, padded(x, w, "constant", SP_ARG(0)), value);
@@ -62,9 +70,12 @@ static sp_value pad_with_copies(sp_value x, widths w, const char *mode) {
 static sp_value pad(const sp_onnx_node *node) {
   static const char *const modes[] = {"constant", "edge", "reflect", "wrap", NULL};
   sp_value x = sp_onnx_input(node, 0);
-  widths w = listed_widths(node, x->rank);
+  widths w = listed_widths(node);
   int mode = sp_onnx_choice(node, "mode", modes);
-  return mode == 0 ? pad_with_value(node, x, &w) : pad_with_copies(x, w, modes[mode]);
+  if (mode == 0) return pad_with_value(node, x, &w);
+  sp_onnx_ignore(node, "value");
+  sp_onnx_ignore_input(node, 2);
+  return pad_with_copies(x, w, modes[mode]);
 }
 
 // Of an odd change, the end gets the larger part, in a crop too.
@@ -72,7 +83,8 @@ static sp_value center_crop_pad(const sp_onnx_node *node) {
   sp_function *f = node->f;
   sp_value x = sp_onnx_input(node, 0);
   sp_dims sizes = sp_onnx_sizes(node, 1);
-  sp_onnx_ints axes = sp_onnx_axes_or_all(node, sp_onnx_int_list(node, "axes"), x->rank);
+  sp_onnx_ints axes =
+      axes_for(node, sp_onnx_int_list(node, "axes"), sizes, sp_onnx_has(node, "axes"));
   if (sizes.count != axes.count)
     sp_onnx_reject(node, "the shape must have %d entries, not %d", axes.count, sizes.count);
   widths w = no_widths(f);

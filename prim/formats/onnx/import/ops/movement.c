@@ -24,7 +24,8 @@ static sp_dim kept_if_zero(const sp_onnx_node *node, sp_value x, int axis, sp_di
 static sp_value reshape(const sp_onnx_node *node) {
   sp_value x = sp_onnx_input(node, 0);
   sp_shape shape = shape_input(node, 1);
-  for (int i = 0; i < shape.rank && !sp_onnx_flag(node, "allowzero", false); i++)
+  bool allows_zero = sp_onnx_flag(node, "allowzero", false);
+  for (int i = 0; i < shape.rank && !allows_zero; i++)
     shape.dims[i] = kept_if_zero(node, x, i, shape.dims[i]);
   return sp_reshape(x, shape);
 }
@@ -97,15 +98,14 @@ static sp_value tile(const sp_onnx_node *node) {
 }
 
 static sp_value concat(const sp_onnx_node *node) {
-  int axis = sp_onnx_axis(node, sp_onnx_required_int(node, "axis"), sp_onnx_input(node, 0)->rank);
-  return sp_concat(node->inputs.items, node->inputs.count, axis);
+  sp_values parts = sp_onnx_all_inputs(node);
+  int axis = sp_onnx_axis(node, sp_onnx_required_int(node, "axis"), parts.items[0]->rank);
+  return sp_concat(parts.items, parts.count, axis);
 }
 
 // From opset 18 the last part may be smaller.
 static sp_dims even_sections(const sp_onnx_node *node, sp_dim size) {
   int count = node->outputs.count;
-  if (!count || sp_onnx_int(node, "num_outputs", count) != count)
-    sp_onnx_reject(node, "'num_outputs' must be the count of outputs");
   if (node->opset < 18)
     sp_check(node->f, sp_dim_eq(sp_dim_mod(size, count), 0), "the parts must be equal");
   sp_dim part = sp_dim_div(sp_dim_add(size, node->opset < 18 ? 0 : count - 1), count);
@@ -118,11 +118,12 @@ static sp_dims even_sections(const sp_onnx_node *node, sp_dim size) {
 static void split(const sp_onnx_node *node) {
   sp_function *f = node->f;
   sp_value x = sp_onnx_input(node, 0);
-  int axis = sp_onnx_axis_attr(node, 0, x->rank);
+  int axis = sp_onnx_axis_attr(node, 0, x->rank), count = node->outputs.count;
+  if (!count || sp_onnx_int(node, "num_outputs", count) != count)
+    sp_onnx_reject(node, "'num_outputs' must be the count of outputs");
   sp_dims sections = sp_onnx_moved_sizes(node, "split", 1, 13);
   if (!sections.count) sections = even_sections(node, sp_size(x, axis));
-  if (sections.count != node->outputs.count)
-    sp_onnx_reject(node, "it needs one size for each output");
+  if (sections.count != count) sp_onnx_reject(node, "it needs one size for each output");
   for (int i = 0; i < sections.count; i++)
     sp_check(f, sp_dim_ge(sections.items[i], 0), "a part's size must not be negative");
   sp_values parts = SP_OPS(f, "split", SP_ARG(x), SP_ATTR("axis", axis),

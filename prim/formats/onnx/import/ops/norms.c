@@ -1,5 +1,6 @@
 // Normalisations. Their operands may differ in type, so all go to the type that x computes in.
 #include "prim/formats/onnx/import/import.h"
+#include "prim/ops/formulas.h"
 
 static const double DEFAULT_EPSILON = 1e-5F, DEVIATION_EPSILON = 1e-9;
 
@@ -54,7 +55,10 @@ static void batch_normalization(const sp_onnx_node *node) {
   sp_value y = SP_OP(f, "batch_norm", SP_ARG(x), SP_ARG(in[1]), SP_ARG(in[2]),
                      SP_ARG(trains ? NULL : in[3]), SP_ARG(trains ? NULL : in[4]), epsilon(node));
   sp_onnx_set_output(node, 0, in_type_of(node, 0, sp_reshape(y, sp_shape_of(given))));
-  if (!trains) return;
+  if (!trains) {
+    sp_onnx_ignore(node, "momentum");
+    return;
+  }
   sp_axes others = SP_AXES(0, x->rank) & ~SP_AXIS(1);
   update_running(node, 1, in[3], sp_reduce("mean", x, others, false));
   update_running(node, 2, in[4], sp_reduce("var", x, others, false));
@@ -70,6 +74,12 @@ static sp_value instance_normalization(const sp_onnx_node *node) {
       SP_OP(node->f, "instance_norm", SP_ARG(x), SP_ARG(scale), SP_ARG(bias), epsilon(node)));
 }
 
+static sp_value stashed_input(const sp_onnx_node *node, int least_rank) {
+  sp_value x = wide_input(node, least_rank);
+  sp_onnx_input(node, 1);
+  return sp_onnx_dtype(node, "stash_type", SP_F32) == SP_F64 ? sp_cast(x, SP_F64) : x;
+}
+
 // Before opset 21, the channels of a group shared their scale and bias.
 static sp_value group_parameter(const sp_onnx_node *node, int index, sp_value x, int64_t groups) {
   sp_function *f = node->f;
@@ -80,7 +90,7 @@ static sp_value group_parameter(const sp_onnx_node *node, int index, sp_value x,
 }
 
 static sp_value group_normalization(const sp_onnx_node *node) {
-  sp_value x = wide_input(node, 2);
+  sp_value x = stashed_input(node, 2);
   int64_t groups = sp_onnx_required_int(node, "num_groups");
   if (groups < 1) sp_onnx_reject(node, "'num_groups' must be at least 1");
   sp_value scale = group_parameter(node, 1, x, groups), bias = group_parameter(node, 2, x, groups);
@@ -101,14 +111,8 @@ static sp_value elementwise_parameter(const sp_onnx_node *node, int index, sp_va
   return sp_cast(given, x->dtype);
 }
 
-static sp_value stashed_input(const sp_onnx_node *node) {
-  sp_value x = wide_input(node, 1);
-  sp_onnx_input(node, 1);
-  return sp_onnx_dtype(node, "stash_type", SP_F32) == SP_F64 ? sp_cast(x, SP_F64) : x;
-}
-
 static void layer_normalization(const sp_onnx_node *node) {
-  sp_value x = stashed_input(node);
+  sp_value x = stashed_input(node, 1);
   sp_value scale = elementwise_parameter(node, 1, x), bias = elementwise_parameter(node, 2, x);
   int axis = sp_onnx_axis_attr(node, -1, x->rank);
   sp_value y = SP_OP(node->f, "layer_norm", SP_ARG(x), SP_ARG(scale), SP_ARG(bias),
@@ -123,7 +127,7 @@ static void layer_normalization(const sp_onnx_node *node) {
 }
 
 static sp_value rms_normalization(const sp_onnx_node *node) {
-  sp_value x = stashed_input(node), scale = elementwise_parameter(node, 1, x);
+  sp_value x = stashed_input(node, 1), scale = elementwise_parameter(node, 1, x);
   sp_value y = SP_OP(node->f, "rms_norm", SP_ARG(x), SP_ARG(scale),
                      SP_ATTR("axis", sp_onnx_axis_attr(node, -1, x->rank)), epsilon(node));
   return in_type_of(node, 1, sp_reshape(y, sp_shape_of(x)));
@@ -158,7 +162,7 @@ static sp_value mean_variance_normalization(const sp_onnx_node *node) {
   sp_onnx_ints listed = sp_onnx_has(node, "axes") ? sp_onnx_int_list(node, "axes")
                                                   : (sp_onnx_ints){(int64_t[]){0, 2, 3}, 3, 3};
   sp_axes axes = listed.count ? sp_onnx_axis_set(node, listed, x->rank) : SP_AXES(0, x->rank);
-  sp_value centered = sp_sub(x, sp_reduce("mean", x, axes, true));
+  sp_value centered = sp_spread_of(x, axes).centered;
   return in_type_of(node, 0,
                     sp_div(centered, sp_add(sp_reduce("std", x, axes, true), DEVIATION_EPSILON)));
 }

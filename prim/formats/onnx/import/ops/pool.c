@@ -1,40 +1,10 @@
 // Pools, and MaxUnpool.
 #include "prim/formats/onnx/import/windows.h"
+#include "prim/rules/pooling.h"
 
-static sp_window pool_window(const sp_onnx_node *node) {
-  sp_window window = sp_onnx_window(node, NULL);
-  for (int i = 0; i < window.rank; i++) {
-    sp_check(node->f, sp_dim_ge(sp_size(sp_onnx_input(node, 0), 2 + i), 1),
-             "a spatial axis must not be empty");
-    sp_dim widest = sp_dim_max(window.before[i], window.after[i]);
-    sp_check(node->f, sp_dim_lt(widest, sp_window_span(&window, i)),
-             "the padding must be less than the window");
-  }
-  return window;
-}
-
-// Rounding the count of windows up is padding by stride - 1 more, except that no window may start
-// past the image. Padding that adds no window is left out.
-static sp_window with_ceil_mode(const sp_onnx_node *node, sp_window window) {
-  if (!sp_onnx_flag(node, "ceil_mode", false) || sp_onnx_auto_pad(node) != SP_PAD_AS_LISTED)
-    return window;
-  for (int i = 0; i < window.rank; i++) {
-    sp_dim span = sp_window_span(&window, i), stride = window.stride[i];
-    sp_dim after = sp_dim_sub(sp_dim_min(sp_dim_add(window.after[i], stride), span), 1);
-    sp_dim room = sp_dim_add(sp_size(sp_onnx_input(node, 0), 2 + i), window.before[i]);
-    room = sp_dim_sub(room, span);
-    if (!sp_same_dim(sp_dim_div(sp_dim_add(room, after), stride),
-                     sp_dim_div(sp_dim_add(room, window.after[i]), stride)))
-      window.after[i] = after;
-  }
-  return window;
-}
-
-static sp_value pooled(const char *op, sp_value x, sp_window window, sp_arg fill) {
-  sp_function *f = x->function;
-  x = sp_even_out_padding(x, &window, fill);
-  return SP_OP(f, op, SP_ARG(x), SP_ATTR("kernel", sp_dims_arg(f, window.kernel, window.rank)),
-               SP_WINDOW_ATTRS(f, window));
+// With `auto_pad`, the specification gives the same count of windows in both modes.
+static bool ceil_mode(const sp_onnx_node *node) {
+  return sp_onnx_flag(node, "ceil_mode", false) && sp_onnx_auto_pad(node) == SP_PAD_AS_LISTED;
 }
 
 static sp_value in_column_order(sp_value places, sp_value x) {
@@ -48,8 +18,10 @@ static sp_value in_column_order(sp_value places, sp_value x) {
 }
 
 // ONNX counts through the whole tensor, and `storage_order` turns only the spatial axes round.
-static sp_value max_indices(const sp_onnx_node *node, sp_value maxima, const sp_window *window) {
-  sp_value x = sp_onnx_input(node, 0), places = sp_window_argmax(x, maxima, window);
+static sp_value max_indices(const sp_onnx_node *node, sp_value maxima, sp_window window) {
+  sp_value x = sp_onnx_input(node, 0);
+  window = sp_pool_window(x, window, ceil_mode(node));
+  sp_value places = sp_window_argmax(x, maxima, &window);
   if (sp_onnx_flag(node, "storage_order", false)) places = in_column_order(places, x);
   sp_value channels = sp_iota(node->f, sp_count(x, SP_AXES(0, 2)), 0, 1);
   channels = sp_reshape(channels, sp_reduced_shape(x, SP_AXES(2, x->rank), true));
@@ -57,32 +29,22 @@ static sp_value max_indices(const sp_onnx_node *node, sp_value maxima, const sp_
 }
 
 static void max_pool(const sp_onnx_node *node) {
-  sp_value x = sp_onnx_image(node);
-  sp_window window = with_ceil_mode(node, pool_window(node));
-  sp_value y = pooled("max_pool", x, window, sp_lowest(x->dtype));
+  sp_window window = sp_onnx_window(node, NULL);
+  sp_value y = sp_max_pool(sp_onnx_image(node), window, ceil_mode(node));
   sp_onnx_set_output(node, 0, sp_onnx_with_plain_sizes(node, y, &window));
-  if (sp_onnx_wants(node, 1))
-    sp_onnx_set_output(node, 1,
-                       sp_onnx_with_plain_sizes(node, max_indices(node, y, &window), &window));
+  if (sp_onnx_wants(node, 1)) {
+    sp_value indices = max_indices(node, y, window);
+    sp_onnx_set_output(node, 1, sp_onnx_with_plain_sizes(node, indices, &window));
+  } else {
+    sp_onnx_ignore(node, "storage_order");
+  }
 }
 
-// Padding that counts becomes part of the image. What `ceil_mode` adds never counts.
 static sp_value average_pool(const sp_onnx_node *node) {
-  sp_value x = sp_widen(sp_onnx_image(node), NULL);
-  sp_window listed = pool_window(node), window = with_ceil_mode(node, listed);
-  if (sp_onnx_flag(node, "count_include_pad", false)) {
-    x = sp_pad_image(x, &listed, SP_ARG(0));
-    for (int i = 0; i < window.rank; i++) {
-      window.before[i] = sp_size_of(node->f, 0);
-      window.after[i] = sp_dim_sub(window.after[i], listed.after[i]);
-    }
-  }
-  sp_value y = pooled("avg_pool", x, window, SP_ARG(0));
-  if (!sp_is_padded_evenly(&window)) {
-    sp_value ones = sp_full(node->f, x->dtype, sp_reduced_shape(x, SP_AXES(0, 2), true), SP_ARG(1));
-    y = sp_div(y, pooled("avg_pool", ones, window, SP_ARG(0)));
-  }
-  return sp_cast(sp_onnx_with_plain_sizes(node, y, &window), sp_onnx_input(node, 0)->dtype);
+  sp_window window = sp_onnx_window(node, NULL);
+  bool counts_padding = sp_onnx_flag(node, "count_include_pad", false);
+  sp_value y = sp_average_pool(sp_onnx_image(node), window, ceil_mode(node), counts_padding);
+  return sp_onnx_with_plain_sizes(node, y, &window);
 }
 
 static sp_value norm(const sp_onnx_node *node, sp_value x, sp_axes axes, bool keepdim) {
@@ -93,8 +55,10 @@ static sp_value norm(const sp_onnx_node *node, sp_value x, sp_axes axes, bool ke
 }
 
 static sp_value lp_pool(const sp_onnx_node *node) {
-  sp_window window = with_ceil_mode(node, pool_window(node));
-  sp_value windows = sp_windows(sp_onnx_image(node), &window, SP_ARG(0));
+  sp_value x = sp_onnx_image(node);
+  sp_window window = sp_onnx_window(node, NULL);
+  window = sp_pool_window(x, window, ceil_mode(node));
+  sp_value windows = sp_windows(x, &window, SP_ARG(0));
   sp_value y = norm(node, windows, sp_kernel_axes(&window), false);
   return sp_onnx_with_plain_sizes(node, y, &window);
 }
@@ -120,7 +84,7 @@ static sp_shape unpooled_shape(const sp_onnx_node *node, sp_value x) {
   sp_shape shape = sp_shape_of(x);
   for (int i = 0; i < window.rank; i++) {
     sp_dim start = sp_dim_mul(sp_dim_sub(shape.dims[2 + i], 1), window.stride[i]);
-    shape.dims[2 + i] = sp_dim_sub(sp_dim_add(start, window.kernel[i]),
+    shape.dims[2 + i] = sp_dim_sub(sp_dim_add(start, sp_window_span(&window, i)),
                                    sp_dim_add(window.before[i], window.after[i]));
   }
   return shape;

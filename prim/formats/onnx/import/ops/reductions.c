@@ -12,7 +12,7 @@ static reduction read_reduction(const sp_onnx_node *node) {
   sp_value x = sp_onnx_input(node, 0);
   int since = sp_same_text(node->op->name, "ReduceSum") ? 13 : 18;
   sp_onnx_ints listed = sp_onnx_moved_ints(node, "axes", 1, since);
-  bool takes_all = !listed.count && !sp_onnx_flag(node, "noop_with_empty_axes", false);
+  bool takes_all = !sp_onnx_flag(node, "noop_with_empty_axes", false) && !listed.count;
   sp_axes axes = takes_all ? SP_AXES(0, x->rank) : 0;
   for (int i = 0; i < listed.count; i++)
     axes |= SP_AXIS(sp_onnx_axis(node, listed.items[i], x->rank));
@@ -107,6 +107,7 @@ static sp_value scan(const sp_onnx_node *node) {
 
 static void top_k(const sp_onnx_node *node) {
   sp_value x = sp_onnx_input(node, 0);
+  sp_onnx_ignore(node, "sorted");  // Without it any order will do.
   sp_arg k =
       node->opset < 10 ? SP_ARG(sp_onnx_required_int(node, "k")) : SP_ARG(sp_onnx_size(node, 1));
   sp_values results = SP_OPS(node->f, "topk", SP_ARG(x), SP_ATTR("k", k),

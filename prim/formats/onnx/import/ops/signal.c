@@ -77,8 +77,10 @@ static sp_value from_half_spectrum(sp_value x, sp_dim length) {
 }
 
 static int dft_axis(const sp_onnx_node *node, int rank) {
-  int64_t axis = sp_onnx_int(node, "axis", 1);
-  if (node->opset >= 20) {
+  int64_t axis;
+  if (node->opset < 20) {
+    axis = sp_onnx_int(node, "axis", 1);
+  } else {
     sp_onnx_ints given = sp_onnx_constant_ints(node, 2);
     axis = given.count ? given.items[0] : -2;
   }
