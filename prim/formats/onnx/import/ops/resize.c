@@ -46,6 +46,7 @@ static void keep_aspect_ratio(sp_function *f, sp_resampling *how, bool smallest)
   sp_dim up = how->axes[0].up, down = how->axes[0].down;
   for (int i = 0; i < how->count; i++) {
     const sp_stretch *s = &how->axes[i];
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): each listed axis has its sizes.
     sp_check(f, sp_dim_ge(s->size, 1), "an empty axis has no aspect ratio");
     sp_dim gain = sp_dim_sub(sp_dim_mul(s->up, down), sp_dim_mul(up, s->down));
     sp_dim wins = smallest ? sp_dim_lt(gain, 0) : sp_dim_gt(gain, 0);
