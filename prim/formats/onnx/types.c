@@ -2,14 +2,15 @@
 #include "prim/formats/onnx/messages.h"
 
 static const int codes[SP_DTYPE_COUNT] = {
-    [SP_F32] = 1,  [SP_U8] = 2,   [SP_I8] = 3,   [SP_I32] = 6,  [SP_I64] = 7,
-    [SP_BOOL] = 9, [SP_F16] = 10, [SP_F64] = 11, [SP_BF16] = 16};
+    [SP_F32] = 1,  [SP_U8] = 2,   [SP_I8] = 3,    [SP_U16] = 4,  [SP_I16] = 5,
+    [SP_I32] = 6,  [SP_I64] = 7,  [SP_BOOL] = 9,  [SP_F16] = 10, [SP_F64] = 11,
+    [SP_U32] = 12, [SP_U64] = 13, [SP_BF16] = 16, [SP_U4] = 21,  [SP_I4] = 22};
 
 int sp_onnx_type_code(sp_dtype dtype) { return codes[dtype]; }
 
 bool sp_onnx_find_dtype(int64_t code, sp_dtype *dtype) {
   for (int i = 0; i < SP_DTYPE_COUNT; i++) {
-    if (!codes[i] || codes[i] != code) continue;
+    if (codes[i] != code) continue;
     *dtype = (sp_dtype)i;
     return true;
   }

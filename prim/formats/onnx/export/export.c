@@ -2,6 +2,7 @@
 #include "prim/formats/onnx/export/export.h"
 
 enum { OPSET = 18, IR_VERSION = 8, HOST_OPSET = 1, PAGE_BYTES = 4096 };
+enum { PACKED_OPSET = 21, PACKED_IR_VERSION = 10 };  // The first with 4-bit types.
 
 // A protobuf message must stay under 2 GiB, so more weights than this go in a file beside it.
 #define MAX_INLINE_BYTES ((size_t)3 << 29)
@@ -55,6 +56,23 @@ static void decompose(sp_arena *arena, const sp_function *f, sp_function **decom
 
 // ---- The graph
 
+// Runtimes have few kernels for u64, so it is computed as the i64 of the same bits. Those have the
+// same order once their sign bit is flipped.
+static bool orders_u64(const sp_node *node) {
+  switch (sp_primitive_of(node)) {
+    case SP_OP_LESS:
+    case SP_OP_MAXIMUM:
+    case SP_OP_MINIMUM:
+    case SP_OP_REDUCE_MAX:
+    case SP_OP_REDUCE_ARGMAX:
+    case SP_OP_CUMMAX:
+    case SP_OP_ARGSORT: return node->dtype == SP_U64;
+    default: return false;
+  }
+}
+
+static sp_wire flip_sign_bit(sp_wire x) { return SP_WIRE("BitwiseXor", x, INT64_MIN); }
+
 static void write_op(sp_exporter *e, const sp_node *node) {
   const sp_export_rule *rule = find_rule(node->op->spec.name);
   if (!rule)
@@ -64,9 +82,12 @@ static void write_op(sp_exporter *e, const sp_node *node) {
   for (int i = 0; i < node->operands.count; i++) {
     sp_wire operand = e->wires[node->operands.items[i]->id];
     operands[i] = rule->keeps_types ? operand : sp_wire_widen(operand);
+    if (orders_u64(node)) operands[i] = flip_sign_bit(operands[i]);
   }
   sp_value result = node->results.items[0];
-  e->wires[result->id] = sp_wire_cast(rule->write(e, node, operands), result->dtype);
+  sp_wire written = rule->write(e, node, operands);
+  if (orders_u64(node) && result->dtype == SP_U64) written = flip_sign_bit(written);
+  e->wires[result->id] = sp_wire_cast(written, result->dtype);
 }
 
 static void note_new_sizes(sp_exporter *e, sp_value value) {
@@ -195,7 +216,7 @@ static SpOnnx__Opset **opsets_of(sp_exporter *e) {
     SpOnnx__Opset opset = SP_ONNX__OPSET__INIT;
     opset.domain = (char *)e->domains.items[i];
     opset.has_version = true;
-    opset.version = *opset.domain ? HOST_OPSET : OPSET;
+    opset.version = *opset.domain ? HOST_OPSET : e->has_packed_types ? PACKED_OPSET : OPSET;
     opsets[i] = SP_COPY(e->arena, &opset, 1);
   }
   return opsets;
@@ -209,8 +230,13 @@ static void write_model(sp_exporter *e, const sp_function *original, const char 
   sp_file outside = move_large_weights_out(e->arena, weights, path);
   SpOnnx__Model model = SP_ONNX__MODEL__INIT;
   model.has_ir_version = true;
+<<<<<<< HEAD
   model.ir_version = IR_VERSION;
   model.producer_name = (char *)SP_ONNX_PRODUCER;
+=======
+  model.ir_version = e->has_packed_types ? PACKED_IR_VERSION : IR_VERSION;
+  model.producer_name = (char *)"symprim";
+>>>>>>> a9580fc (Read and write every integer type as ONNX)
   model.n_opset_import = (size_t)e->domains.count;
   model.opset_import = opsets_of(e);
   model.graph =

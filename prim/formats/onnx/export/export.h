@@ -26,6 +26,7 @@ struct sp_exporter {
   sp_wire_graph graph;  // The one being written: the model's, or the body of a Scan.
   sp_table names, node_names;
   int name_count;
+  bool has_packed_types;
   sp_wire *wires;  // By the value's id.
   sp_parameter_plan plan;
   sp_table dims;     // Their wires.

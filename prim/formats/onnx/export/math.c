@@ -62,32 +62,41 @@ sp_wire sp_wire_floor_div(sp_wire x, sp_wire y) {
   return sp_wire_where(may_trap(y), SP_WIRE("Mul", x, y), quotient);
 }
 
+// The same bits as an i64 would divide differently. Either op gives 0 for a divisor of 0.
+static sp_wire divide_u64(const char *op, const sp_wire *x) {
+  sp_wire divisor = sp_wire_cast(replaced(x[1], is_zero(x[1]), 1), SP_U64);
+  sp_wire result = sp_wire_binary(op, sp_wire_cast(x[0], SP_U64), divisor);
+  return replaced(sp_wire_cast(result, SP_I64), is_zero(x[1]), 0);
+}
+
 // ---- Powers and logarithms
 
 static int exponent_bits(sp_value exponent) {
   sp_tensor known;
-  if (!sp_value_data(exponent, &known)) return 8 * (int)sp_dtypes[exponent->dtype].size;
+  if (!sp_value_data(exponent, &known)) return sp_dtypes[exponent->dtype].bits;
   int64_t all = 1;
   for (int64_t i = 0; i < sp_element_count(&known); i++)
-    all |= sp_greatest(sp_load(&known, i).integer, 0);
+    all |= sp_greatest(sp_load(&known, i).integer, known.dtype == SP_U64 ? INT64_MIN : 0);
   return 64 - __builtin_clzll((uint64_t)all);
 }
 
 // By squaring, since runtimes compute an integer Pow in doubles, which neither wrap nor are exact.
-static sp_wire integer_power(sp_wire x, sp_wire y, int bits) {
+static sp_wire integer_power(sp_wire x, sp_wire y, int bits, bool is_signed) {
   sp_wire one = sp_wire_integer(x, 1), result = one, square = x;
-  for (int bit = 0; bit < bits && bit < 8 * (int)sp_dtypes[y->dtype].size - 1; bit++) {
+  for (int bit = 0; bit < bits && bit < sp_dtypes[y->dtype].bits - is_signed; bit++) {
     if (bit) square = SP_WIRE("Mul", square, square);
-    sp_wire is_clear = is_zero(SP_WIRE("BitwiseAnd", y, INT64_C(1) << bit));
+    sp_wire is_clear = is_zero(SP_WIRE("BitwiseAnd", y, (int64_t)(UINT64_C(1) << bit)));
     result = SP_WIRE("Mul", result, sp_wire_where(is_clear, one, square));
   }
+  if (!is_signed) return result;
   sp_wire is_unit = SP_WIRE("Equal", sp_wire_unary("Abs", x), 1);
   return replaced(result, SP_WIRE("And", is_negative(y), sp_wire_unary("Not", is_unit)), 0);
 }
 
 static sp_wire write_pow(sp_exporter *e, const sp_node *node, const sp_wire *x) {
   if (sp_is_float(node->dtype)) return SP_WIRE("Pow", x[0], x[1]);
-  return integer_power(x[0], x[1], exponent_bits(node->operands.items[1]));
+  return integer_power(x[0], x[1], exponent_bits(node->operands.items[1]),
+                       sp_is_signed(node->dtype));
 }
 
 // Kahan's way: log(u) / (u - 1) varies slowly, so it hardly minds that u = 1 + x is rounded.
@@ -169,12 +178,14 @@ static sp_wire angle_of(sp_wire rise, sp_wire run) {
 // ONNX leaves NaN, and floats out of the integer's range, undefined.
 static sp_wire saturated(sp_wire x, sp_dtype dtype) {
   const sp_dtype_info *range = &sp_dtypes[dtype];
-  sp_wire too_high = SP_WIRE("GreaterOrEqual", x, (double)range->greatest + 1);
+  sp_wire too_high =
+      SP_WIRE("GreaterOrEqual", x, dtype == SP_U64 ? 0x1p64 : (double)range->greatest + 1);
   sp_wire too_low = SP_WIRE("Less", x, range->least);
   sp_wire is_outside = SP_WIRE("Or", too_high, too_low);
   sp_wire y = replaced(x, SP_WIRE("Or", is_outside, sp_wire_unary("IsNaN", x)), 0);
-  y = sp_wire_cast(y, dtype == SP_I64 ? SP_I64 : SP_I32);
-  y = sp_wire_where(too_high, sp_wire_integer(y, range->greatest), y);
+  if (dtype == SP_U64) y = sp_wire_cast(y, SP_U64);
+  y = sp_wire_cast(y, range->greatest > INT32_MAX ? SP_I64 : SP_I32);
+  y = sp_wire_where(too_high, sp_wire_integer(y, dtype == SP_U64 ? -1 : range->greatest), y);
   return sp_wire_where(too_low, sp_wire_integer(y, range->least), y);
 }
 
@@ -200,7 +211,7 @@ static sp_wire write_where(sp_exporter *e, const sp_node *node, const sp_wire *x
 #define AS_IT_IS(name) {#name, write_##name, .keeps_types = true}
 
 RULE(stop_gradient, x[0])
-UNARY(abs, "Abs")
+RULE(abs, sp_is_unsigned(node->dtype) ? x[0] : sp_wire_unary("Abs", x[0]))
 ROUNDING(floor, "Floor")
 ROUNDING(round, "Round")
 UNARY(sqrt, "Sqrt")
@@ -216,8 +227,8 @@ BINARY(add, "Add")
 BINARY(sub, "Sub")
 BINARY(mul, "Mul")
 BINARY(div, "Div")
-RULE(floor_div, sp_wire_floor_div(x[0], x[1]))
-RULE(mod, sp_wire_mod(x[0], x[1]))
+RULE(floor_div, node->dtype == SP_U64 ? divide_u64("Div", x) : sp_wire_floor_div(x[0], x[1]))
+RULE(mod, node->dtype == SP_U64 ? divide_u64("Mod", x) : sp_wire_mod(x[0], x[1]))
 RULE(atan2, angle_of(x[0], x[1]))
 RULE(maximum, sp_wire_maximum(x[0], x[1]))
 RULE(minimum, sp_wire_minimum(x[0], x[1]))

@@ -19,6 +19,7 @@ char *sp_wire_unique_name(sp_exporter *e, sp_table *taken, const char *wanted) {
 }
 
 sp_wire sp_wire_new(sp_exporter *e, const char *wanted_name, sp_dtype dtype) {
+  e->has_packed_types |= sp_is_packed(dtype);
   struct sp_wire wire = {e, sp_wire_unique_name(e, &e->names, wanted_name), dtype};
   return SP_COPY(e->arena, &wire, 1);
 }
@@ -245,7 +246,8 @@ sp_wire sp_wire_cast(sp_wire x, sp_dtype dtype) {
 
 sp_wire sp_wire_widen(sp_wire x) {
   if (sp_is_float(x->dtype)) return sp_wire_cast(x, sp_dtypes[x->dtype].compute);
-  return x->dtype == SP_I64 ? x : sp_wire_cast(x, SP_I32);
+  bool fits_i32 = sp_dtypes[x->dtype].greatest <= INT32_MAX;
+  return sp_wire_cast(x, fits_i32 ? SP_I32 : SP_I64);
 }
 
 static sp_dtype result_type(const char *op, sp_wire x) {

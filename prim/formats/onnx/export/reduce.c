@@ -16,10 +16,10 @@ static sp_wire reduced_as_asked(const char *op, const sp_node *node, sp_wire x) 
                  sp_flag_attr(node, "keepdim"));
 }
 
-// Of the node's own type, which may be narrower than x's.
+// Of the node's own type, which may be narrower than x's. A u64 comes with its sign bit flipped.
 static sp_wire lowest(const sp_node *node, sp_wire x) {
-  return sp_is_float(x->dtype) ? sp_wire_real(x, -INFINITY)
-                               : sp_wire_integer(x, sp_dtypes[node->dtype].least);
+  if (sp_is_float(x->dtype)) return sp_wire_real(x, -INFINITY);
+  return sp_wire_integer(x, node->dtype == SP_U64 ? INT64_MIN : sp_dtypes[node->dtype].least);
 }
 
 static bool may_be_empty(const sp_node *node, int axis) {

@@ -236,6 +236,8 @@ static void check_sizes_fit_i32(sp_value x) {
 }
 
 sp_value sp_onnx_cast(sp_value x, sp_dtype dtype) {
+  // ONNX leaves a float out of range undefined, but in its own tests one wraps to 4 bits.
+  if (sp_is_packed(dtype) && sp_is_float(x->dtype)) x = sp_cast(x, SP_I32);
   bool may_be_size = dtype == SP_I64 || dtype == SP_I32;
   sp_value integers = may_be_size && !x->data ? exact_integers(x) : NULL;
   if (integers && (dtype == SP_I64 || !integers->data)) x = integers;

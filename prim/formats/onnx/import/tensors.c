@@ -58,18 +58,29 @@ static void locate_external(sp_onnx_reader *r, stored_tensor *stored) {
     sp_fail(context, SP_ERROR_INVALID, "'%s' ends before this tensor does", stored->file);
 }
 
-static size_t count_listed(const SpOnnx__Tensor *proto, sp_dtype dtype) {
-  return dtype == SP_F32   ? proto->n_float_data
-         : dtype == SP_F64 ? proto->n_double_data
-         : dtype == SP_I64 ? proto->n_int64_data
-                           : proto->n_int32_data;
+// The field in which a tensor lists its elements, if it has no raw bytes.
+typedef struct {
+  const void *items;
+  size_t count, item_size;
+} listing;
+
+// Types narrower than 32 bits, the bits of f16 and bf16, and pairs of 4-bit elements go as int32.
+static listing listing_of(const SpOnnx__Tensor *proto, sp_dtype dtype) {
+  switch (dtype) {
+    case SP_F32: return (listing){proto->float_data, proto->n_float_data, sizeof(float)};
+    case SP_F64: return (listing){proto->double_data, proto->n_double_data, sizeof(double)};
+    case SP_I64: return (listing){proto->int64_data, proto->n_int64_data, sizeof(int64_t)};
+    case SP_U32:
+    case SP_U64: return (listing){proto->uint64_data, proto->n_uint64_data, sizeof(uint64_t)};
+    default: return (listing){proto->int32_data, proto->n_int32_data, sizeof(int32_t)};
+  }
 }
 
 // Floats that are listed in one piece are raw bytes too.
 static void locate_inside(sp_onnx_reader *r, stored_tensor *stored) {
   const SpOnnx__Tensor *proto = stored->proto;
   sp_dtype dtype = stored->tensor.dtype;
-  size_t listed = count_listed(proto, dtype);
+  size_t listed = listing_of(proto, dtype).count;
   bool is_raw = !listed && !proto->n_float_data && !proto->n_double_data;
   require_size(r, stored, is_raw ? proto->file_size : (int64_t)(listed * sp_dtypes[dtype].size));
   if (!is_raw && (!sp_is_wide_float(dtype) || proto->file_size != (int64_t)stored->size)) return;
@@ -92,21 +103,15 @@ static stored_tensor locate(sp_onnx_reader *r, const SpOnnx__Tensor *proto) {
   return stored;
 }
 
-// Types narrower than 32 bits, and the bits of f16 and bf16, are listed as int32.
 static void read_elements(sp_onnx_reader *r, const stored_tensor *stored, uint8_t *into) {
-  const SpOnnx__Tensor *proto = stored->proto;
   sp_dtype dtype = stored->tensor.dtype;
   size_t width = sp_dtypes[dtype].size;
   if (stored->path) {
     sp_read_file_part(r->f->context, stored->path, stored->offset, into, stored->size);
   } else {
-    for (size_t i = 0; i < stored->size / width; i++) {
-      const void *element = dtype == SP_F32   ? (const void *)&proto->float_data[i]
-                            : dtype == SP_F64 ? (const void *)&proto->double_data[i]
-                            : dtype == SP_I64 ? (const void *)&proto->int64_data[i]
-                                              : (const void *)&proto->int32_data[i];
-      memcpy(into + i * width, element, width);
-    }
+    listing listed = listing_of(stored->proto, dtype);
+    for (size_t i = 0; i < listed.count; i++)
+      memcpy(into + i * width, (const char *)listed.items + i * listed.item_size, width);
   }
   for (size_t i = 0; dtype == SP_BOOL && i < stored->size; i++) into[i] = into[i] != 0;
 }
@@ -118,7 +123,7 @@ static sp_shape shape_of(sp_function *f, const sp_tensor *tensor) {
 }
 
 static bool is_small(const stored_tensor *stored) {
-  return stored->size <= SP_MAX_CONTENTS * sp_dtypes[stored->tensor.dtype].size;
+  return sp_element_count(&stored->tensor) <= SP_MAX_CONTENTS;
 }
 
 static sp_value as_constant(sp_onnx_reader *r, const stored_tensor *stored) {

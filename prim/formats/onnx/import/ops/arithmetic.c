@@ -15,7 +15,7 @@ static bool is_never_negative(sp_value x) {
   for (int64_t i = 0; x->contents && i < sp_numel(x)->constant; i++) {
     if (!sp_holds(sp_dim_ge(x->contents[i], 0))) return false;
   }
-  return x->contents || x->dtype == SP_U8;
+  return x->contents || sp_is_unsigned(x->dtype);
 }
 
 // A quotient of sizes is an expression only once its divisor is known not to be 0.
@@ -99,10 +99,10 @@ static sp_value mean(const sp_onnx_node *node) {
   return sp_cast(sp_div(total, node->inputs.count), first->dtype);
 }
 
-// Past 7 places the power wraps to 0, and both a product and a quotient with 0 are 0.
+// From the type's width on, the power wraps to 0, and both a product and a quotient with 0 are 0.
 static sp_value bit_shift(const sp_onnx_node *node) {
   sp_value x = sp_onnx_input(node, 0), factor = sp_pow(2, sp_onnx_input(node, 1));
-  if (x->dtype != SP_U8) sp_onnx_reject(node, "it takes only unsigned integers");
+  if (!sp_is_unsigned(x->dtype)) sp_onnx_reject(node, "it takes only unsigned integers");
   if (!sp_onnx_has(node, "direction")) sp_onnx_reject(node, "'direction' is missing");
   return SP_ONNX_CHOICE(node, "direction", "LEFT", "RIGHT") ? sp_floor_div(x, factor)
                                                             : sp_mul(x, factor);
