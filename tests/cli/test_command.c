@@ -69,6 +69,24 @@ static const struct {
      "SYMPRIM_CACHE_DIR=c SYMPRIM_CC=./slow script -qec '" SYMPRIM_COMMAND
      " run f.prim --dim n=1' /dev/null </dev/null",
      0, "compiling, 1 s [[1.0,"},
+    {"env -i '" SYMPRIM_COMMAND "' run f.prim --dim n=1 --backend native", 0, "[[1.0, 1.0]]"},
+    {"env -i PATH=/none SYMPRIM_CC=$(command -v cc) '" SYMPRIM_COMMAND
+     "' run f.prim --dim n=1 --backend native",
+     0, "[[1.0, 1.0]]"},
+    {"unset SYMPRIM_CACHE_DIR; export HOME=$PWD/home XDG_CACHE_HOME=relative; symprim run f.prim "
+     "--dim n=1 && ls home/.cache && ! test -e relative",
+     0, "symprim"},
+    {"echo earlier >log; symprim grad f.prim --split -o /dev/stdout >>log && cat log", 0,
+     "earlier forward( backward("},
+    {"echo 'func f(%x: i8[n]) { return %x }' >id.prim; symprim run id.prim '[-8, 7, 1]' -o in && "
+     "sed s/i8/i4/ id.prim | symprim run - in/0.npy --backend reference",
+     0, "i4[3] = [-8, 7, 1]"},
+    {"symprim run id.prim '[8]' -o in && sed s/i8/i4/ id.prim | symprim run - in/0.npy --backend "
+     "reference",
+     1, "%x 8 is not i4"},
+    {"symprim ops "
+     "neg_grad_grad_grad_grad_grad_grad_grad_grad_grad_grad_grad_grad_grad_grad_grad_grad_grad",
+     1, "limit 16"},
     {"symprim lower f.prim", 0, "kernel 0: exp("},
     {"symprim lower f.prim -o g.c --prefix net && cat g.h", 0, "net_run inputs[1]: f32[2]"},
     {"symprim lower f.prim -o g.c --prefix 'a b'", 1, "identifier"},

@@ -20,6 +20,8 @@ ran='n = 2: dc starts at 4'
 # The archive is unpacked somewhere else than it was made for, which must not matter.
 quietly cpack --config "$root/build/CPackConfig.cmake" -B packages
 expect 'man1/symprim.1' dpkg-deb --contents packages/*.deb
+expect 'doc/symprim/NOTICE' dpkg-deb --contents packages/*.deb
+expect 'doc/symprim/NOTICE' tar -tf packages/*.tar.gz
 mkdir prefix && tar -xf packages/*.tar.gz -C prefix --strip-components=1
 cp -r "$root/docs/examples" .
 library=$(find prefix -name libsymprim.so)
@@ -35,6 +37,9 @@ expect 'step 4000: loss 0.00' installed/training_loop
 read -ra flags <<<"$(PKG_CONFIG_PATH=$(dirname "$library")/pkgconfig pkg-config --cflags --libs symprim)"
 cc examples/quickstart.c "${flags[@]}" -Wl,-rpath,"$work/$(dirname "$library")" -o linked
 expect "$ran" ./linked
+read -ra flags <<<"$(PKG_CONFIG_PATH=$(dirname "$library")/pkgconfig pkg-config --static --cflags --libs symprim)"
+cc examples/quickstart.c -Wl,-Bstatic "${flags[@]/#-lm/-Wl,-Bdynamic,-lm}" -o static
+expect "$ran" ./static
 expect 'SONAME +libsymprim.so.0' objdump -p "$library"
 echo '#include <symprim/lower.h>' | c++ -std=c++11 -Wall -Wextra -pedantic -Werror -fsyntax-only -Iprefix/include -x c++ -
 nm -D --defined-only --format=just-symbols "$library" | LC_ALL=C sort | diff - "$root/tests/install/exported_symbols.txt"
@@ -67,6 +72,11 @@ print("dc starts at", symprim.load("examples/concat_grad.prim").compile()(a, b, 
 PYTHON
 quietly venv/bin/pip install "$root"/build/wheel/*.whl
 expect 'dc starts at 9' venv/bin/python run.py
+expect 'protobuf-c' cat venv/lib/*/site-packages/symprim-*/licenses/NOTICE
+if objdump -p venv/lib/*/site-packages/symprim/*.so | grep NEEDED | grep -Ev 'lib(c|m|dl|pthread)\.so|ld-linux'; then
+  echo "the wheel needs more than the C library" >&2
+  exit 1
+fi
 quietly venv/bin/pip uninstall -y symprim
 quietly venv/bin/pip install -Ccmake.build-type=None "git+file://$work/source"
 expect 'dc starts at 9' venv/bin/python run.py

@@ -1,5 +1,7 @@
 // The compiler and its cache, when things go wrong.
+#include <fcntl.h>
 #include <glob.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -93,6 +95,45 @@ Test(cache, reports_a_compiler_that_fails_or_dies) {
     expect_words(take_error(), cases[i][1], cases[i][0]);
   }
   cr_expect_eq(rmdir(folder), 0, "something was left behind");
+}
+
+Test(cache, does_not_start_a_killed_compiler_again) {
+  use_compiler("cc", text_of("echo ran >> '%s'; kill -INT $$", scratch_path("runs")));
+  cr_expect_null(sp_compile(doubling(), &(sp_compile_options){SP_BACKEND_NATIVE}));
+  cr_expect_eq(compiler_runs(), 1);
+}
+
+Test(cache, gives_the_compiler_none_of_the_hosts_signals_or_descriptors) {
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &blocked, NULL);
+  signal(SIGCHLD, SIG_IGN);
+  signal(SIGHUP, SIG_IGN);
+  int file = fcntl(STDERR_FILENO, F_DUPFD, 50);
+  use_compiler("cc", text_of("for s in HUP TERM; do sh -c \"kill -$s \\$\\$\" && exit 1; done\n"
+                             "test -e /dev/fd/%d || exec cc \"$@\"",
+                             file));
+  expect_doubling_runs();
+}
+
+Test(cache, takes_a_compiler_with_arguments_that_change_no_value) {
+  use_counting_compiler("counting");
+  setenv("SYMPRIM_CC", text_of(" env  %s -ffast-math", getenv("SYMPRIM_CC")), 1);
+  expect_run(parse("%x: f32[n]", "%y = exp(%x); return %y"), SP_BACKEND_NATIVE, "[0.5, nan]",
+             "[1.6487213, nan]", "fast math");
+  cr_expect_eq(compiler_runs(), 1);
+}
+
+// As a daemon does, the host closes descriptors that it does not know, and opens its own.
+Test(cache, keeps_programs_apart_and_holds_no_descriptor_when_there_is_none) {
+  setenv("SYMPRIM_CACHE_DIR", "/dev/null/cache", 1);
+  int next = dup(STDERR_FILENO);
+  close(next);
+  compile(doubling(), SP_BACKEND_NATIVE);
+  cr_expect_eq(close(next), -1);
+  expect_square_runs();
+  expect_doubling_runs();
 }
 
 Test(cache, falls_back_without_a_compiler_unless_told_not_to) {

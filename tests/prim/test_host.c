@@ -142,3 +142,52 @@ Test(host, walks_checks_sources_and_sizes) {
   cr_expect(!sp_function_node(f, -1) && !sp_node_arg(slice, 5) && !sp_function_parameter(f, 1) &&
             !sp_value_dim(NULL, 0));
 }
+
+Test(host, shadows_a_built_in_op_without_changing_the_rules_that_use_it) {
+  add_op((sp_op_definition){"exp", "x: float", triple});
+  sp_function *f = parse("%x: f32[n]",
+                         "%a = exp(%x); %b = softmax(%x); %c = symprim.exp(%x); return %a, %b, %c");
+  const char *inputs = "[1, 0]", *results = "[3, 0]; [0.7310586, 0.2689414]; [2.7182817, 1]";
+  expect_run(f, SP_BACKEND_NATIVE, inputs, results, "shadowed");
+  const char *text =
+      dump(keep(sp_decompose(f, &(sp_decompose_options){1, (const char *[]){"exp"}})));
+  cr_expect(count_of(text, "= exp(") == 1 && count_of(text, "= symprim.exp(") == 2, "%s", text);
+  expect_run(keep(try_parse(text)), SP_BACKEND_REFERENCE, inputs, results, "read back");
+  cr_expect(!sp_op_is_primitive(context(), "exp") && sp_op_is_primitive(context(), "symprim.exp"));
+
+  sp_function *gradient = keep(try_parse(dump(keep(sp_grad(f, 0, NULL)))));
+  expect_run(gradient, SP_BACKEND_REFERENCE, "[1, 0]; [1, 1]; [0, 0]; [0, 1]",
+             text_of("%s; [3, 4]", results), "gradient");
+}
+
+Test(host, takes_dotted_names_and_each_name_once) {
+  add_op((sp_op_definition){"my.ops.triple", "x: float", triple});
+  add_op((sp_op_definition){"relu_grad", "x: float", triple});
+  sp_function *f = keep(try_parse(dump(gradient_of("my.ops.triple"))));
+  expect_words(dump(keep(sp_decompose(f, NULL))), "my.ops.triple_grad, line", "source");
+  expect_run(f, SP_BACKEND_REFERENCE, "[1, 2]; [1, 0]", "[6, 3]; [0, 3]", "dotted");
+  expect_run(keep(try_parse(dump(gradient_of("relu")))), SP_BACKEND_REFERENCE, "[-1, 2]; [1, 1]",
+             "[2, 0]; [0, 1]", "the built-in gradient");
+  static const char *const refused[][2] = {{"my.ops.triple", "exists"},
+                                           {"relu_grad", "exists"},
+                                           {"symprim.mine", "built-in"},
+                                           {"my..op", "word"},
+                                           {"my.", "word"}};
+  for (int i = 0; i < SP_COUNT(refused); i++) {
+    cr_expect_neq(sp_register_op(context(), &(sp_op_definition){refused[i][0], "x: any", same}),
+                  SP_OK);
+    expect_words(take_error(), refused[i][1], refused[i][0]);
+  }
+}
+
+Test(host, may_have_later_headers_if_it_sets_no_later_option) {
+  struct {
+    sp_decompose_options known;
+    int64_t later;
+  } options = {0};
+  sp_function *f = parse("%x: f32[n]", "return %x");
+  keep(sp_decompose_sized(f, &options.known, sizeof options));
+  options.later = 1;
+  cr_expect_null(sp_decompose_sized(f, &options.known, sizeof options));
+  expect_words(take_error(), "later symprim", "unknown option");
+}

@@ -15,7 +15,7 @@ FLAGS = ["-O1", "-Wall", "-Wextra", "-Werror"]
 TARGETS = {
     "aarch64": (["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"]),
     "gcc-openmp": (["gcc", "-std=c11", "-fopenmp", "-DSYMPRIM_OPENMP"], []),
-    "clang-16-lanes": (["clang", "-DLANES=16", "-Wno-psabi"], []),
+    "clang-16-lanes": (["clang", "-DLANES=16", "-Wno-psabi", "-funsafe-math-optimizations"], []),
 }
 
 
@@ -81,3 +81,10 @@ def test_matches_the_reference(sample, target):
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_compiles_cleanly_for_avx512(sample, compiler):
     subprocess.run([compiler, *FLAGS, "-mavx512f", "-mfma", "-mf16c", "-c", "f.c"], cwd=sample[1], check=True)
+
+
+@pytest.mark.parametrize("flags", ["gcc -Ofast", "gcc -funsafe-math-optimizations", "clang -ffinite-math-only"])
+def test_refuses_fast_math_and_says_what_to_add(sample, flags):
+    command = [*flags.split(), "-E", "f.c"]
+    assert "-fno-fast-math" in subprocess.run(command, cwd=sample[1], capture_output=True, text=True).stderr
+    subprocess.run([*command, "-fno-fast-math"], cwd=sample[1], capture_output=True, check=True)

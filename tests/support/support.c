@@ -101,8 +101,8 @@ sp_program *compile(const sp_function *function, sp_backend backend) {
 
 static sp_tensor adopt(sp_tensor owned) {
   sp_tensor tensor = owned;
-  tensor.data = sp_arena_copy(context()->arena, owned.data, (size_t)sp_element_count(&owned),
-                              sp_dtype_size(owned.dtype));
+  tensor.data = sp_arena_copy(context()->arena, owned.data,
+                              sp_bytes_of(owned.dtype, sp_element_count(&owned)), 1);
   sp_tensor_free(context(), &owned);
   return tensor;
 }

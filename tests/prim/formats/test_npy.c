@@ -57,13 +57,16 @@ Test(npy, says_what_to_do_about_the_rest) {
 }
 
 Test(npy, writes_what_it_reads) {
-  for (sp_dtype dtype = SP_BOOL; dtype <= SP_F64; dtype++) {
+  for (sp_dtype dtype = 0; sp_dtype_name(dtype); dtype++) {
     sp_tensor written = tensor_of("[[1], [0]]", dtype), t;
     cr_assert(sp_tensor_save(context(), &written, scratch_path("x.npy")) == SP_OK &&
               sp_tensor_load(context(), scratch_path("x.npy"), &t) == SP_OK);
-    cr_expect_eq(t.dtype, dtype == SP_BF16 ? SP_F32 : dtype);
-    expect_text(&t, dtype == SP_BOOL ? "[[true],\n [false]]"
-                    : dtype < SP_F16 ? "[[1],\n [0]]"
-                                     : "[[1.0],\n [0.0]]");
+    cr_expect_eq(t.dtype, dtype == SP_BF16 ? SP_F32
+                          : dtype == SP_I4 ? SP_I8
+                          : dtype == SP_U4 ? SP_U8
+                                           : dtype);
+    expect_text(&t, dtype == SP_BOOL                     ? "[[true],\n [false]]"
+                    : !strchr(sp_dtype_name(dtype), 'f') ? "[[1],\n [0]]"
+                                                         : "[[1.0],\n [0.0]]");
   }
 }

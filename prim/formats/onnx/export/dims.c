@@ -2,7 +2,7 @@
 #include "prim/formats/onnx/export/export.h"
 
 static sp_wire read_dim(sp_exporter *e, sp_value holder, int axis) {
-  return SP_EMIT_AS(e, SP_I64, "Shape", {e->wires[holder->id]},
+  return SP_EMIT_AS(e, SP_I64, "Shape", {sp_wire_unpack(e->wires[holder->id])},
                     {SP_ATTR("start", axis), SP_ATTR("end", axis + 1)});
 }
 

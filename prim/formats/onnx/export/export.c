@@ -148,6 +148,14 @@ static sp_wire name_output(sp_exporter *e, const sp_function *original, int inde
   return source && sp_same_text(source->name, name) ? source : sp_wire_new(e, name, result->dtype);
 }
 
+static void write_copy(sp_exporter *e, sp_wire from, sp_wire to) {
+  sp_wire x = sp_wire_unpack(from);
+  SpOnnx__Node *copy = sp_is_packed(to->dtype)
+                           ? SP_NODE("Cast", {x}, {SP_ATTR("to", sp_dtype_arg(to->dtype))})
+                           : SP_NODE("Identity", {x});
+  sp_wire_add_node(e, copy, &to, 1);
+}
+
 // The outputs take their names before any other node can. Each is an Identity, since a result may
 // be an input, or be returned twice.
 static void write_body_and_outputs(sp_exporter *e, const sp_function *original) {
@@ -158,8 +166,7 @@ static void write_body_and_outputs(sp_exporter *e, const sp_function *original) 
   for (int i = 0; i < count; i++) {
     sp_value result = e->f->results.items[i];
     sp_shape shape = sp_shape_of(result);
-    if (outputs[i] != e->wires[result->id])
-      sp_wire_add_node(e, SP_NODE("Identity", {e->wires[result->id]}), &outputs[i], 1);
+    if (outputs[i] != e->wires[result->id]) write_copy(e, e->wires[result->id], outputs[i]);
     SP_PUSH(e->arena, &e->graph.outputs, sp_wire_describe(outputs[i], &shape));
   }
 }
@@ -230,13 +237,8 @@ static void write_model(sp_exporter *e, const sp_function *original, const char 
   sp_file outside = move_large_weights_out(e->arena, weights, path);
   SpOnnx__Model model = SP_ONNX__MODEL__INIT;
   model.has_ir_version = true;
-<<<<<<< HEAD
   model.ir_version = IR_VERSION;
   model.producer_name = (char *)SP_ONNX_PRODUCER;
-=======
-  model.ir_version = e->has_packed_types ? PACKED_IR_VERSION : IR_VERSION;
-  model.producer_name = (char *)"symprim";
->>>>>>> a9580fc (Read and write every integer type as ONNX)
   model.n_opset_import = (size_t)e->domains.count;
   model.opset_import = opsets_of(e);
   model.graph =

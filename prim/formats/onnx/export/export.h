@@ -77,6 +77,8 @@ sp_wire sp_wire_concat(sp_exporter *e, const sp_wire *parts, int count, int axis
 sp_wire sp_wire_cast(sp_wire x, sp_dtype dtype);
 // In a type that runtimes have arithmetic for: i32, i64, f32 or f64.
 sp_wire sp_wire_widen(sp_wire x);
+// A 4-bit tensor as bytes, since ONNX Runtime can do little with one but cast it.
+sp_wire sp_wire_unpack(sp_wire x);
 
 // ---- Formulas. SP_WIRE("Add", x, y) takes a wire or a number for y.
 

@@ -83,8 +83,7 @@ static sp_wire write_shape(sp_exporter *e, const sp_node *node, const sp_wire *x
 // ---- Movement
 
 static sp_wire write_reshape(sp_exporter *e, const sp_node *node, const sp_wire *x) {
-  return sp_wire_reshape(sp_is_packed(node->dtype) ? sp_wire_widen(x[0]) : x[0],
-                         result_shape(node));
+  return sp_wire_reshape(sp_wire_unpack(x[0]), result_shape(node));
 }
 
 static sp_wire write_expand(sp_exporter *e, const sp_node *node, const sp_wire *x) {

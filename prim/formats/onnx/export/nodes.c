@@ -244,6 +244,10 @@ sp_wire sp_wire_cast(sp_wire x, sp_dtype dtype) {
   return SP_EMIT_AS(x->exporter, dtype, "Cast", {x}, {SP_ATTR("to", sp_dtype_arg(dtype))});
 }
 
+sp_wire sp_wire_unpack(sp_wire x) {
+  return sp_is_packed(x->dtype) ? sp_wire_cast(x, sp_dtypes[x->dtype].compute) : x;
+}
+
 sp_wire sp_wire_widen(sp_wire x) {
   if (sp_is_float(x->dtype)) return sp_wire_cast(x, sp_dtypes[x->dtype].compute);
   bool fits_i32 = sp_dtypes[x->dtype].greatest <= INT32_MAX;

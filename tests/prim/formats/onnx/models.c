@@ -52,7 +52,7 @@ static void append_elements(sp_text *bytes, const sp_arg *literal, sp_dtype dtyp
     for (int i = 0; i < literal->count; i++) append_elements(bytes, &literal->as.items[i], dtype);
     return;
   }
-  sp_number element;
+  sp_number element = {0};
   sp_store(&(sp_tensor){dtype, .data = &element}, 0, sp_scalar_number(literal, dtype));
   sp_write_bytes(bytes, &element, sp_dtypes[dtype].size);
 }

@@ -74,6 +74,25 @@ Test(onnx_export, keeps_the_meaning_of_elementwise_ops) {
   expect_trips(trips, SP_COUNT(trips));
 }
 
+Test(onnx_export, keeps_the_meaning_of_every_integer_type) {
+  static const trip trips[] = {
+      {PAIR(u64), "floor_div(%x, %y)", "[18446744073709551615, 5]; [2, 0]", "[9223372036854775807, 0]"},
+      {PAIR(u64), "mod(%x, %y)", "[18446744073709551615, 5]; [10, 0]", "[5, 0]"},
+      {PAIR(u64), "maximum(%x, %y)", "[9223372036854775808]; [1]", "[9223372036854775808]"},
+      {PAIR(u64), "pow(%x, %y)", "[2, 3]; [9223372036854775809, 9223372036854775809]", "[0, 3]"},
+      {MATRIX(u64), "reduce_max(%x, axis=1)", "zeros(1, 0)", "[0]"},
+      {VECTOR(u64), "argsort(%x)", "[18446744073709551615, 0, 7]", "[1, 2, 0]"},
+      {PAIR(u32), "less(%x, %y)", "[4294967295, 1]; [1, 2147483648]", "[false, true]"},
+      {VECTOR(i16), "add(%x, 1)", "[32767]", "[-32768]"},
+      {VECTOR(f32), "cast(%x, dtype=u64)", "[-1, 1e30, 9223372036854775808]", "[0, 18446744073709551615, 9223372036854775808]"},
+      {VECTOR(f32), "cast(%x, dtype=u32)", "[-1, 1e30]", "[0, 4294967295]"},
+      {VECTOR(f32), "cast(%x, dtype=i4)", "[-9, 7.5, 100]", "[-8, 7, 7]"},
+      {MATRIX(u4), "transpose(%x, perm=[1, 0])", "[[1, 15, 3]]", "[[1], [15], [3]]"},
+      {MATRIX(i4), "reshape(%x, shape=[-1])", "[[1], [-8], [3]]", "[1, -8, 3]"},
+  };
+  expect_trips(trips, SP_COUNT(trips));
+}
+
 Test(onnx_export, keeps_the_meaning_of_movement) {
   static const trip trips[] = {
       {MATRIX(f32), "reshape(%x, shape=[d, n])", "zeros(0, 3)", "zeros(3, 0)"},

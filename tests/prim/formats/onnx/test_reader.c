@@ -203,17 +203,17 @@ Test(onnx, one_message_lists_all_that_is_lacking) {
                  "f = \"local::Inner\"(d); g = Add(q, q); h = Mish(x); i = Squeeze(x, more); "
                  "return e, f, g, h");
   add_onnx_function(model, "Inner", "x", "z = Loop(x); y = Loop(z); return y");
-  model->graph->input[1]->type->tensor_type->elem_type = 12;
-  model->graph->initializer[0]->data_type = 22;
+  model->graph->input[1]->type->tensor_type->elem_type = 14;
+  model->graph->initializer[0]->data_type = 26;
   cr_assert_null(try_import(model));
   cr_expect_str_eq(take_error(),
                    "0:0: not supported:\n"
-                   "  the type uint32 (1 use, at input 's')\n"
+                   "  the type complex64 (1 use, at input 's')\n"
                    "  the op LSTM (2 uses, first at node 'n0')\n"
                    "  the type string (1 use, at node 'n3')\n"
                    "  Squeeze: input 1 must be a constant (2 uses, first at 'axes' of node 'n4')\n"
                    "  the op Loop (2 uses, first at node 'n0' in node 'n5')\n"
-                   "  the type int4 (1 use, at node 'n6')\n"
+                   "  the type int2 (1 use, at node 'n6')\n"
                    "  the op Mish before opset 18 (1 use, at node 'n7')");
 }
 

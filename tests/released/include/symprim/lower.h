@@ -1,0 +1,92 @@
+// Compiling a function to fused CPU kernels, and running it. See docs/embedding.md.
+#ifndef SYMPRIM_LOWER_H
+#define SYMPRIM_LOWER_H
+
+#include "symprim/prim.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// A compiled function, for every shape that its types allow. It needs its context, but not the
+// function, and may run on several threads at once.
+typedef struct sp_program sp_program;
+
+typedef enum sp_backend {
+  SP_BACKEND_AUTO,  // Native, or the reference evaluator if no C compiler is installed.
+  SP_BACKEND_NATIVE,
+  SP_BACKEND_REFERENCE,
+} sp_backend;
+
+typedef struct sp_compile_options {
+  sp_backend backend;
+  int threads;  // 0 for one a core.
+  // Optional, in place of symprim's own threads: calls work(job, i) once for each i below `count`,
+  // which is at most `threads`, in any order and on any threads, and returns when all are done.
+  void (*parallel_for)(void *user, int count, void (*work)(void *job, int i), void *job);
+  void *user;
+} sp_compile_options;
+
+// NULL options mean all zeros. SYMPRIM_CC names the compiler, and SYMPRIM_CACHE_DIR the cache.
+SP_API sp_program *sp_compile(const sp_function *function, const sp_compile_options *options);
+SP_API void sp_program_free(sp_program *program);
+// Native or reference.
+SP_API sp_backend sp_program_backend(const sp_program *program);
+
+// The next two leave the context alone, and put a failure's cause in `error` unless that is NULL.
+
+#define SP_SIZE_FROM_DATA (-1)
+
+// From the inputs' types and shapes alone, makes the checks that they decide, and gives the
+// results' types and shapes and the bytes of workspace. A dim that comes from data is
+// SP_SIZE_FROM_DATA.
+SP_API sp_status sp_program_shapes(const sp_program *program, int input_count,
+                                   const sp_tensor *inputs, int result_count, sp_tensor *results,
+                                   size_t *workspace_size, sp_error *error);
+
+typedef struct sp_run_options {
+  // Optional. Without one, the program allocates its own and keeps it for the next run.
+  void *workspace;
+  size_t workspace_size;
+  // Optional: gives a result its buffer once its shape is known, or returns NULL to fail the run.
+  void *(*allocate_result)(void *user, int index, const sp_tensor *result, size_t bytes);
+  void *user;
+} sp_run_options;
+
+// A result that has `data` must have the type and shape that sp_program_shapes gives, and must not
+// overlap an input. Any other is filled in, with a buffer from `allocate_result` or else one for
+// sp_tensor_free. NULL options mean all zeros.
+SP_API sp_status sp_program_run(const sp_program *program, int input_count, const sp_tensor *inputs,
+                                int result_count, sp_tensor *results, const sp_run_options *options,
+                                sp_error *error);
+
+// The fused kernels, as loops to read. Free the result with sp_text_free.
+SP_API char *sp_lower_text(const sp_function *function);
+// Writes standalone C to `c_path` and its header beside it. Every public name starts with `prefix`,
+// or with the file's name if that is NULL. See docs/standalone.md.
+SP_API sp_status sp_lower_save(const sp_function *function, const char *c_path, const char *prefix);
+
+typedef enum sp_outcome {
+  SP_OUTCOME_PASSED,
+  SP_OUTCOME_REFUSED,  // Every back end refused these sizes, as a check says it should.
+  SP_OUTCOME_FAILED,
+} sp_outcome;
+
+// One run of a sweep. The strings last until the callback returns.
+typedef struct sp_trial {
+  const char *form;   // "dynamic", "mixed" or "static".
+  const char *sizes;  // Such as "n=3 d=0".
+  sp_outcome outcome;
+  const char *detail;  // What was compared, or what went wrong.
+} sp_trial;
+
+// Runs the function with its dims static, dynamic and mixed, at sizes that include 0 and 1: native
+// against reference, and gradients against finite differences. Fails with SP_ERROR_CHECK if a trial
+// does, or if none passes. `report` may be NULL.
+SP_API sp_status sp_sweep(const sp_function *function, uint64_t seed,
+                          void (*report)(void *user, const sp_trial *trial), void *user);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
