@@ -60,8 +60,12 @@ static void run_step(sp_plan_run *run, const sp_plan_step *step, char *workspace
     run->run_opaque(run, ~step->function, pointers, sizes);
     return;
   }
-  sp_plan_job job = {plan->functions[step->function], pointers, sizes, slots[step->tasks],
-                     slots[step->scratch_size],       workspace};
+  sp_plan_job job = {.function = plan->functions[step->function],
+                     .pointers = pointers,
+                     .sizes = sizes,
+                     .tasks = slots[step->tasks],
+                     .scratch_size = slots[step->scratch_size],
+                     .scratch = workspace};
   u64 work = (u64)slots[step->work];
   job.workers = (int)least(least(run->workers, job.tasks), (i64)(work / PLAN_LEAST_WORK));
   if (job.workers)

@@ -21,8 +21,7 @@ def gate(tmp_path, monkeypatch):
     """A compiler that notes each start in this folder, and waits there for a file named `go`."""
     script = tmp_path / "cc"
     script.write_text(
-        f'#!/bin/sh\ntouch "{tmp_path}/started-$$"\n'
-        f'until test -e "{tmp_path}/go"; do sleep 0.01; done\nexec cc "$@"\n'
+        f'#!/bin/sh\ntouch "{tmp_path}/started-$$"\nuntil test -e "{tmp_path}/go"; do sleep 0.01; done\nexec cc "$@"\n'
     )
     script.chmod(0o700)
     monkeypatch.setenv("SYMPRIM_CC", str(script))
@@ -68,7 +67,9 @@ def test_ctrl_c_stops_a_compile(gate):
 @pytest.mark.parametrize("backend", ["native", "reference"])
 def test_a_signal_handler_stops_a_run(backend):
     steps = "\n".join(f"%v{i + 1} = matmul(%v{i}, %v0)" for i in range(200))
-    program = function("%v0: f32[n, n]", f"{steps}\n%s = sum(%v200)\n%y = cast(%s, dtype=i64)\ncheck %y in range(0, 2)").compile(backend=backend)
+    program = function(
+        "%v0: f32[n, n]", f"{steps}\n%s = sum(%v200)\n%y = cast(%s, dtype=i64)\ncheck %y in range(0, 2)"
+    ).compile(backend=backend)
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     x = np.eye(1500, dtype=np.float32)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)

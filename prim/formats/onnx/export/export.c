@@ -87,7 +87,9 @@ static void write_op(sp_exporter *e, const sp_node *node) {
   sp_value result = node->results.items[0];
   sp_wire written = rule->write(e, node, operands);
   if (orders_u64(node) && result->dtype == SP_U64) written = flip_sign_bit(written);
-  e->wires[result->id] = sp_wire_cast(written, result->dtype);
+  // ONNX Runtime 1.24 gives wrong values with 4-bit tensors between nodes, so those stay bytes.
+  sp_dtype dtype = sp_is_packed(result->dtype) ? sp_dtypes[result->dtype].compute : result->dtype;
+  e->wires[result->id] = sp_wire_cast(written, dtype);
 }
 
 static void note_new_sizes(sp_exporter *e, sp_value value) {

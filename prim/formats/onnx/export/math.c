@@ -189,10 +189,16 @@ static sp_wire saturated(sp_wire x, sp_dtype dtype) {
   return sp_wire_where(too_low, sp_wire_integer(y, range->least), y);
 }
 
+static sp_wire wrapped_to_4_bits(sp_wire x, sp_dtype dtype) {
+  sp_wire low = SP_WIRE("BitwiseAnd", sp_wire_cast(x, SP_I32), 15);
+  return sp_is_signed(dtype) ? SP_WIRE("Sub", SP_WIRE("BitwiseXor", low, 8), 8) : low;
+}
+
 static sp_wire write_cast(sp_exporter *e, const sp_node *node, const sp_wire *x) {
   sp_dtype dtype = node->results.items[0]->dtype;
   bool truncates = sp_is_float(node->dtype) && !sp_is_float(dtype) && dtype != SP_BOOL;
-  return truncates ? saturated(sp_wire_widen(x[0]), dtype) : x[0];
+  if (truncates) return saturated(sp_wire_widen(x[0]), dtype);
+  return sp_is_packed(dtype) ? wrapped_to_4_bits(x[0], dtype) : x[0];
 }
 
 static sp_wire write_where(sp_exporter *e, const sp_node *node, const sp_wire *x) {

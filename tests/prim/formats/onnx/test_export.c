@@ -87,6 +87,7 @@ Test(onnx_export, keeps_the_meaning_of_every_integer_type) {
       {VECTOR(f32), "cast(%x, dtype=u64)", "[-1, 1e30, 9223372036854775808]", "[0, 18446744073709551615, 9223372036854775808]"},
       {VECTOR(f32), "cast(%x, dtype=u32)", "[-1, 1e30]", "[0, 4294967295]"},
       {VECTOR(f32), "cast(%x, dtype=i4)", "[-9, 7.5, 100]", "[-8, 7, 7]"},
+      {VECTOR(i64), "cast(%x, dtype=i4)", "[-9, 8, 23]", "[7, -8, 7]"},
       {MATRIX(u4), "transpose(%x, perm=[1, 0])", "[[1, 15, 3]]", "[[1], [15], [3]]"},
       {MATRIX(i4), "reshape(%x, shape=[-1])", "[[1], [-8], [3]]", "[1, -8, 3]"},
   };
