@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "prim/graph/graph.h"
 #include "tests/support/support.h"
 
 static sp_function *with_weights(void) {
@@ -64,15 +65,18 @@ static void *allocate_bytes(void *bytes, size_t size) {
   return memory;
 }
 
-Test(saving, to_bytes_keeps_weights_and_where_a_gradient_splits) {
+Test(saving, to_bytes_keeps_weights_names_and_where_a_gradient_splits) {
   sp_function *f = keep(sp_grad(with_weights(), 0, NULL)), *forward, *backward;
+  f->result_names.items[1] = "slope";
   sp_bytes bytes;
   cr_assert_eq(sp_function_to_bytes(f, allocate_bytes, &bytes), SP_OK);
   unlink(scratch_path("w.bin"));
   sp_function *again = keep(sp_function_from_bytes(context(), bytes.data, bytes.size));
   cr_expect_str_eq(dump(again), dump(f));
+  cr_expect(!again->result_names.items[0] && sp_same_text(again->result_names.items[1], "slope"));
   cr_assert_eq(sp_split_grad(again, &forward, &backward), SP_OK, "%s", take_error());
-  cr_expect(sp_function_parameter_count(keep(forward)) == 1 && sp_function_result_count(keep(backward)) == 1);
+  cr_expect(sp_function_parameter_count(keep(forward)) == 1 &&
+            sp_function_result_count(keep(backward)) == 1);
   expect_run(again, SP_BACKEND_REFERENCE, "[5, 7]; [1, 1]", "[10, 21]; [2, 3]", "from bytes");
   for (size_t size = 0; size < bytes.size; size++)
     cr_assert_null(sp_function_from_bytes(context(), bytes.data, size));
