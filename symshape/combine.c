@@ -12,13 +12,28 @@ typedef struct {
   sp_dim items[MAX_MEMBERS];
 } members;
 
+static bool has_only_its_range(sp_dim dim) {
+  const sp_symbol *symbol = dim->symbol;
+  return symbol && !symbol->replacement && symbol->facts.count == symbol->broadcast_facts;
+}
+
+static bool is_one(sp_dim dim) {
+  if (!has_only_its_range(dim)) return sp_holds(sp_dim_eq(dim, 1));
+  return dim->symbol->range.low == 1 && dim->symbol->range.high == 1;
+}
+
+static bool is_never_one(sp_dim dim) {
+  if (!has_only_its_range(dim)) return sp_holds(sp_dim_ne(dim, 1));
+  return dim->symbol->range.low > 1 || dim->symbol->range.high < 1;
+}
+
 // Whether combining `a` with `b` always gives `a`.
 static bool absorbs(sp_dim_kind kind, sp_dim a, sp_dim b) {
   if (a == b) return true;
   if (kind == SP_DIM_MIN) return sp_holds(sp_dim_le(a, b));
   if (kind == SP_DIM_MAX) return sp_holds(sp_dim_ge(a, b));
   if (sp_is_constant(b) && !sp_is_constant(a)) return sp_dim_is(b, 1);
-  if (sp_holds(sp_dim_eq(b, 1)) || sp_holds(sp_dim_ne(a, 1))) return true;
+  if (is_one(b) || is_never_one(a)) return true;
   // Of two sizes stated to be equal, one has replaced the other, so asking about each pair is
   // waste.
   bool are_sizes = a->symbol && b->symbol && !a->from_data && !b->from_data;
@@ -59,10 +74,26 @@ static bool add_member(members *set, sp_dim dim) {
   return true;
 }
 
+bool sp_is_member(sp_dim_kind kind, sp_dim part, sp_dim whole) {
+  if (part == whole) return true;
+  if (whole->kind != kind) return false;
+  sp_dim first = sp_operand(whole, 0), second = sp_operand(whole, 1);
+  if (part == first || part->kind != kind)
+    return sp_is_member(kind, part, second) || sp_is_member(kind, part, first);
+  return sp_is_member(kind, sp_operand(part, 1), whole) &&
+         sp_is_member(kind, sp_operand(part, 0), whole);
+}
+
+// A set with too many members stays as it was written, but takes none of them twice.
+static sp_dim join_sets(sp_dim_kind kind, sp_dim a, sp_dim b) {
+  if (sp_is_member(kind, b, a)) return a;
+  return sp_is_member(kind, a, b) ? b : sp_intern_pair(kind, a, b);
+}
+
 static sp_dim merge_members(sp_dim_kind kind, sp_dim a, sp_dim b) {
   if (a == b) return a;
   members set = {kind};
-  if (!add_member(&set, a) || !add_member(&set, b)) return sp_intern_pair(kind, a, b);
+  if (!add_member(&set, a) || !add_member(&set, b)) return join_sets(kind, a, b);
   sp_dim result = set.items[0];
   for (int i = 1; i < set.count; i++) result = sp_intern_pair(kind, result, set.items[i]);
   return result;
@@ -93,6 +124,10 @@ sp_dim sp_dim_select(sp_dim condition, sp_dim if_true, sp_dim if_false) {
   sp_truth truth = if_true == if_false ? SP_PROVED : sp_prove(condition);
   if (truth != SP_UNKNOWN) return truth == SP_PROVED ? if_true : if_false;
   sp_dim a = sp_operand(condition, 0), b = sp_operand(condition, 1);
+  // This is how a program computes a broadcast, and it should read back as one.
+  if (condition->kind == SP_DIM_EQUAL && a == if_false && sp_dim_is(b, 1) &&
+      !sp_is_constant(if_true) && sp_holds(sp_can_broadcast(a, if_true)))
+    return merge_members(SP_DIM_BROADCAST, a, if_true);
   // A comparison is kept as == or <.
   if (condition->kind == SP_DIM_GREATER) condition = sp_dim_lt(b, a);
   if (condition->kind > SP_DIM_EQUAL && condition->kind < SP_DIM_AND &&

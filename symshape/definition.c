@@ -48,6 +48,32 @@ sp_dim sp_definition_of(sp_dim atom) {
   }
 }
 
+// x // b // c == x // (b * c), if c is not negative. Only constant divisors are merged in the
+// normal form, since a product of symbolic ones could overflow where the nested quotient does not.
+sp_dim sp_merged_quotient(sp_dim atom) {
+  if (atom->kind != SP_DIM_FLOOR_DIV || sp_operand(atom, 0)->kind != SP_DIM_FLOOR_DIV) return NULL;
+  sp_dim inner = sp_operand(atom, 0), b = sp_operand(inner, 1), c = sp_operand(atom, 1);
+  if ((sp_is_constant(b) && sp_is_constant(c)) || sp_range_of(c).low < 0) return NULL;
+  return sp_dim_eq(atom, sp_intern_pair(SP_DIM_FLOOR_DIV, sp_operand(inner, 0), sp_multiply(b, c)));
+}
+
+// (x + k * b) // (b * c) == (x // b + k) // c, if c is not negative. With constant divisors the
+// definitions already say so. It also holds if a division by 0 gives 0, unless only x // b + k has
+// one.
+sp_dim sp_relate_quotients(sp_dim fine, sp_dim coarse) {
+  if (fine->kind != SP_DIM_FLOOR_DIV || coarse->kind != SP_DIM_FLOOR_DIV) return NULL;
+  sp_dim b = sp_operand(fine, 1), product = sp_operand(coarse, 1);
+  if (sp_is_constant(product) || product == b || sp_dim_is(b, 0)) return NULL;
+  sp_division c = sp_divide(product, b);
+  if (!sp_dim_is(c.rest, 0)) return NULL;
+  sp_division k = sp_divide(sp_linear(sp_operand(coarse, 0), -1, sp_operand(fine, 0)), b);
+  if (!sp_dim_is(k.rest, 0)) return NULL;
+  sp_dim nested = sp_intern_pair(SP_DIM_FLOOR_DIV, sp_linear(fine, 1, k.quotient), c.quotient);
+  sp_dim same = sp_dim_eq(coarse, nested);
+  if (!sp_dim_is(k.quotient, 0) && sp_range_of(b).low < 1) same = either(sp_dim_eq(b, 0), same);
+  return sp_range_of(c.quotient).low >= 0 ? same : either(sp_dim_lt(c.quotient, 0), same);
+}
+
 sp_dim sp_remainder_cases(sp_dim atom) {
   if (atom->kind != SP_DIM_FLOOR_DIV) return NULL;
   sp_dim b = sp_operand(atom, 1);

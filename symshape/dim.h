@@ -23,45 +23,59 @@ typedef struct {
 
 typedef struct {
   const char *name;
+  int index;       // In the shapes' symbols.
   bool is_named;   // By the user; otherwise the name was made up.
   bool from_data;  // Bound while a program runs, and so never replaced or pinned.
   sp_range declared, range;
   sp_dim replacement;
   int buried;              // How many levels of other symbols' replacements lead down to it.
   SP_ARRAY(sp_dim) facts;  // Those that say more about it than its range does.
+  int broadcast_facts;     // How many of those only say that two dims broadcast.
   bool has_value;
   int64_t value;
 } sp_symbol;
 
-// What was worked out about an expression, valid until the facts change.
+// What was worked out about an expression, valid during an epoch.
 typedef struct {
   int epoch;
-  bool has_range, is_decided, holds;
+  int unproved_at;  // The shapes' count of `lessons` when its proof last failed.
+  bool has_range, holds;
   sp_range range;
   sp_dim simplified;
 } sp_memo;
+
+typedef SP_ARRAY(sp_dim) sp_dims;
+
+// scale * the product of the factors + offset
+typedef struct {
+  int64_t scale, offset;
+  sp_dims factors;  // Atoms, and then at least one sum.
+} sp_product;
 
 struct sp_expr {
   sp_shapes *shapes;
   sp_dim_kind kind;
   int id, count, depth, size;  // `size` counts the leaves and atoms of the printed tree.
-  bool from_data;
+  bool from_data, is_factored;
   int64_t constant;
   const sp_term *terms;  // Operands too, with a coefficient of 0.
   sp_symbol *symbol;
+  const sp_product *product;  // Valid once it `is_factored`.
   sp_memo memo;
+  int64_t sample, sampled_in;  // Its value at a point, while the shapes' `samples` is `sampled_in`.
   int visit;
   int stated_in;  // It is a fact while this is the shapes' `fact_set`.
 };
-
-typedef SP_ARRAY(sp_dim) sp_dims;
 
 struct sp_shapes {
   sp_context *context;
   sp_arena arena, scratch;
   sp_table interned, names;
   sp_dims symbols, facts;
-  int count, epoch, fact_set, visit, fresh_names;
+  int count, fact_set, visit, fresh_names;
+  int64_t samples;
+  int lessons;      // Grows with each fact.
+  int epoch;        // Grows with each fact that may change a range or a normal form.
   bool is_owned;    // By a function.
   sp_dim small[4];  // The constants -1 to 2.
   void *problem;    // The prover's working memory.
@@ -126,6 +140,9 @@ sp_dim sp_combine_mixed(sp_dim_kind kind, sp_dim_or_int a, sp_dim_or_int b);
 // The condition under which broadcast(a, b) has a value.
 sp_dim sp_can_broadcast(sp_dim a, sp_dim b);
 
+// factor.c: a sum as a product with a sum among its factors, or NULL if none is found.
+const sp_product *sp_as_product(sp_dim dim);
+
 // simplify.c
 sp_dim sp_simplify(sp_dim dim);
 // Builds `dim` again in `shapes`. `images` maps each of its symbols, and gathers the other results.
@@ -148,13 +165,15 @@ void sp_forget_facts(sp_shapes *shapes, int keep);
 // evaluate.c
 #define SP_UNDEFINED INT64_MIN  // The value of a division by zero, a bad broadcast or an overflow.
 int64_t sp_evaluate(sp_dim dim);  // At the symbols' `value`s.
-// Values for all symbols, apart from the solved ones. Each is moved into its symbol's range.
+// Values for all symbols, apart from the solved ones. Each is moved into its symbol's range, and
+// then raised by a number of `scattered_bits` bits that differs from symbol to symbol.
 typedef struct {
   int64_t usual_value;
   sp_dim special;
   int64_t special_value;
+  int scattered_bits;
 } sp_point;
-bool sp_holds_at(sp_dim condition, sp_point point);
+bool sp_all_hold_at(sp_dims conditions, sp_point point);  // There is at least one.
 // The sides and symbols whose values explain why a condition failed, and those values as text.
 sp_dims sp_parts_to_show(sp_arena *arena, sp_dim dim);
 void sp_write_values(sp_text *text, sp_dim dim);

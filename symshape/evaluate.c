@@ -24,16 +24,24 @@ static int64_t apply(sp_dim_kind kind, int64_t a, int64_t b) {
   }
 }
 
+static int64_t evaluate(sp_dim dim, const sp_point *point);
+
 static int64_t value_of_symbol(sp_dim dim, const sp_point *point) {
   const sp_symbol *symbol = dim->symbol;
   if (!point) return symbol->has_value ? symbol->value : SP_UNDEFINED;
+  if (symbol->replacement) return evaluate(symbol->replacement, point);
   int64_t value = dim == point->special ? point->special_value : point->usual_value;
-  return sp_greatest(symbol->range.low, sp_least(value, symbol->range.high));
+  value = sp_greatest(value, symbol->range.low);
+  if (point->scattered_bits) {
+    uint64_t bits = sp_hash(&symbol->index, sizeof symbol->index, (uint64_t)point->scattered_bits);
+    value = apply(SP_DIM_ADD, value, (int64_t)(bits >> (64 - point->scattered_bits)));
+  }
+  return sp_least(value, symbol->range.high);
 }
 
-static int64_t evaluate(sp_dim dim, const sp_point *point) {
+static int64_t compute(sp_dim dim, const sp_point *point) {
   if (dim->symbol) return value_of_symbol(dim, point);
-  if (dim->kind == SP_DIM_ADD || sp_is_constant(dim)) {
+  if (dim->kind == SP_DIM_ADD) {
     int64_t sum = dim->constant;
     for (int i = 0; i < dim->count; i++) {
       int64_t term =
@@ -51,8 +59,23 @@ static int64_t evaluate(sp_dim dim, const sp_point *point) {
   return value;
 }
 
+// Facts share most of their parts, so each part is computed once for a point.
+static int64_t evaluate(sp_dim dim, const sp_point *point) {
+  if (sp_is_constant(dim)) return dim->constant;
+  if (!point) return compute(dim, NULL);
+  if (sp_mark_sampled(dim)) ((struct sp_expr *)dim)->sample = compute(dim, point);
+  return dim->sample;
+}
+
 int64_t sp_evaluate(sp_dim dim) { return evaluate(dim, NULL); }
-bool sp_holds_at(sp_dim condition, sp_point point) { return evaluate(condition, &point) == 1; }
+
+bool sp_all_hold_at(sp_dims conditions, sp_point point) {
+  conditions.items[0]->shapes->samples++;
+  for (int i = 0; i < conditions.count; i++) {
+    if (evaluate(conditions.items[i], &point) != 1) return false;
+  }
+  return true;
+}
 
 static void add_once(sp_arena *arena, sp_dims *parts, sp_dim dim) {
   for (int i = 0; i < parts->count; i++) {

@@ -1,4 +1,6 @@
 // What a fact teaches: a symbol's range, a substitution, or a relation for the prover.
+#include <stdlib.h>
+
 #include "symshape/polynomial.h"
 
 static void narrow(sp_dim symbol, int64_t low, int64_t high) {
@@ -9,36 +11,61 @@ static void narrow(sp_dim symbol, int64_t low, int64_t high) {
   }
 }
 
-// Learns c * x + k >= 0.
-static void bound(sp_dim x, int64_t c, int64_t k) {
-  if (c > 0) narrow(x, -sp_floor_quotient(k, c), INT64_MAX);
-  if (c < 0) narrow(x, INT64_MIN, sp_floor_quotient(k, -c));
+static bool learn_at_least(sp_dim dim, int sign, int64_t least);
+
+// With the sign of 1 this is min(a, b) >= least, which bounds both operands, or max(a, b) >= least,
+// which bounds one if the other is too small. The sign of -1 swaps min and max.
+static bool learn_extreme(sp_dim extreme, int sign, int64_t least) {
+  sp_dim a = sp_operand(extreme, 0), b = sp_operand(extreme, 1);
+  if ((extreme->kind == SP_DIM_MIN) == (sign > 0)) {
+    bool is_absorbed = learn_at_least(a, sign, least);
+    return learn_at_least(b, sign, least) && is_absorbed;
+  }
+  return sp_is_constant(b) && sign * b->constant < least && learn_at_least(a, sign, least);
 }
 
-// Returns whether the symbol's range now says all that `difference kind 0` does.
+// Learns sign * dim >= least by undoing one operation at a time, down to a symbol. So each check in
+// a chain of convolutions is only a bound on the image's size. Returns whether the symbols' ranges
+// now say it all.
+static bool learn_at_least(sp_dim dim, int sign, int64_t least) {
+  if (least <= INT64_MIN + 3 || least >= INT64_MAX - 2) return false;
+  if (sp_is_constant(dim)) return sign * dim->constant >= least;
+  if (dim->symbol) {
+    narrow(dim, sign > 0 ? least : INT64_MIN, sign > 0 ? INT64_MAX : -least);
+    return true;
+  }
+  if (dim->kind == SP_DIM_MIN || dim->kind == SP_DIM_MAX) return learn_extreme(dim, sign, least);
+  sp_dim x = sp_operand(dim, 0);
+  if (dim->kind == SP_DIM_ADD) {  // c * x + k >= l is x >= ceil((l - k) / c)
+    int64_t c = sign * dim->terms[0].coefficient;
+    return dim->count == 1 && sp_try_add(least, -sign * dim->constant, &least) &&
+           learn_at_least(x, c > 0 ? 1 : -1, -sp_floor_quotient(-least, llabs(c)));
+  }
+  // x // c >= l is x >= l * c, and -(x // c) >= l is -x >= l * c - (c - 1).
+  sp_dim c = sp_operand(dim, 1);
+  return dim->kind == SP_DIM_FLOOR_DIV && sp_is_constant(c) && c->constant > 0 &&
+         sp_try_multiply(least, c->constant, &least) &&
+         sp_try_add(least, sign > 0 ? 0 : 1 - c->constant, &least) &&
+         learn_at_least(x, sign, least);
+}
+
+// Only a value at an end of the range can be cut from it.
+static bool learn_not_zero(sp_dim difference) {
+  sp_range range = sp_range_of(difference);
+  if (range.low > 0 || range.high < 0) return true;
+  if (range.low == 0) return learn_at_least(difference, 1, 1);
+  return range.high == 0 && learn_at_least(difference, -1, 1);
+}
+
+// Returns whether the symbols' ranges now say all that `difference kind 0` does.
 static bool learn_range(sp_dim_kind kind, sp_dim difference) {
-  if (sp_term_count(difference) != 1 || !sp_term_at(difference, 0).monomial->symbol) return false;
-  sp_dim x = sp_term_at(difference, 0).monomial;
-  int64_t c = sp_term_at(difference, 0).coefficient, k = difference->constant;
-  if (k >= INT64_MAX - 2 || k <= INT64_MIN + 3) return false;
-  if (kind == SP_DIM_NOT_EQUAL) {
-    sp_range range = x->symbol->range;
-    if (k % c != 0) return true;
-    if (-k / c == range.low) narrow(x, range.low + 1, INT64_MAX);
-    if (-k / c == range.high) narrow(x, INT64_MIN, range.high - 1);
-    return -k / c <= range.low || -k / c >= range.high;
-  }
-  if (kind != SP_DIM_LESS && kind != SP_DIM_LESS_EQUAL) bound(x, c, k - (kind == SP_DIM_GREATER));
+  if (kind == SP_DIM_NOT_EQUAL) return learn_not_zero(difference);
+  bool is_absorbed = true;
+  if (kind != SP_DIM_LESS && kind != SP_DIM_LESS_EQUAL)
+    is_absorbed = learn_at_least(difference, 1, kind == SP_DIM_GREATER);
   if (kind != SP_DIM_GREATER && kind != SP_DIM_GREATER_EQUAL)
-    bound(x, -c, -k - (kind == SP_DIM_LESS));
-  return true;
-}
-
-static bool has_negative_part(sp_dim dim) {
-  for (int i = 0; i < sp_term_count(dim); i++) {
-    if (sp_term_at(dim, i).coefficient < 0) return true;
-  }
-  return dim->constant < 0;
+    is_absorbed &= learn_at_least(difference, -1, kind == SP_DIM_LESS);
+  return is_absorbed;
 }
 
 // Simplifying recurses through replacements, so their chains are kept short.
@@ -53,11 +80,18 @@ static void bury(sp_dim dim, int levels) {
 // `n + m`, but `m` does not become `? - n`. Returns whether the equation has then said its all.
 static bool learn_substitution(sp_dim difference) {
   sp_dim symbol = NULL, value = NULL;
+  int negative = difference->constant<0, positive = difference->constant> 0;
+  for (int i = 0; i < sp_term_count(difference); i++) {
+    negative += sp_term_at(difference, i).coefficient < 0;
+    positive += sp_term_at(difference, i).coefficient > 0;
+  }
   for (int i = 0; i < sp_term_count(difference) && !difference->from_data; i++) {
     sp_term term = sp_term_at(difference, i);
-    if (!term.monomial->symbol || (term.coefficient != 1 && term.coefficient != -1)) continue;
+    bool stands_alone =
+        (term.coefficient == 1 && positive == 1) || (term.coefficient == -1 && negative == 1);
+    if (!term.monomial->symbol || !stands_alone) continue;
     sp_dim rest = sp_linear(term.monomial, -term.coefficient, difference);
-    if (has_negative_part(rest) || sp_mentions(rest, term.monomial)) continue;
+    if (sp_mentions(rest, term.monomial)) continue;
     symbol = term.monomial;
     value = rest;
   }
@@ -68,16 +102,28 @@ static bool learn_substitution(sp_dim difference) {
   return !symbol->symbol->facts.count && range.low >= allowed.low && range.high <= allowed.high;
 }
 
+static bool is_broadcast_fact(sp_dim fact) {
+  if (fact->kind != SP_DIM_OR || sp_operand(fact, 0)->kind != SP_DIM_OR) return false;
+  sp_dim equal = sp_operand(sp_operand(fact, 0), 0);
+  return equal->kind == SP_DIM_EQUAL &&
+         fact == sp_can_broadcast(sp_operand(equal, 0), sp_operand(equal, 1));
+}
+
+// That two dims broadcast, while either may be 1, serves proofs but simplifies next to nothing. A
+// sum of many tensors brings such a fact for each, so normal forms are not worked out again for it.
 static void record(sp_dim fact, bool is_absorbed) {
   sp_shapes *shapes = fact->shapes;
+  bool only_broadcasts = is_broadcast_fact(fact);
   sp_arena_mark mark = sp_arena_save(&shapes->scratch);
   sp_dims symbols = sp_symbols_in(&shapes->scratch, fact);
   for (int i = 0; i < symbols.count && !is_absorbed; i++) {
     sp_symbol *symbol = symbols.items[i]->symbol;
     SP_PUSH(&shapes->arena, &symbol->facts, fact);
+    symbol->broadcast_facts += only_broadcasts;
   }
   sp_arena_rewind(&shapes->scratch, mark);
-  shapes->epoch++;
+  shapes->lessons++;
+  shapes->epoch += !only_broadcasts;
 }
 
 static void absorb(sp_dim given) {
@@ -116,7 +162,7 @@ static void start_over(sp_shapes *shapes, const sp_dim *facts, int count) {
     symbol->range = symbol->declared;
     symbol->replacement = NULL;
     symbol->buried = 0;
-    symbol->facts.count = 0;
+    symbol->facts.count = symbol->broadcast_facts = 0;
   }
   shapes->epoch++;
   shapes->fact_set++;

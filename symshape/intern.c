@@ -3,8 +3,8 @@
 #include "symshape/polynomial.h"
 
 void sp_shapes_init(sp_shapes *shapes, sp_context *context) {
-  *shapes =
-      (sp_shapes){context, .arena = {context}, .scratch = {context}, .epoch = 1, .fact_set = 1};
+  *shapes = (sp_shapes){context,       .arena = {context}, .scratch = {context},
+                        .fact_set = 1, .lessons = 1,       .epoch = 1};
 }
 
 void sp_shapes_destroy(sp_shapes *shapes) {
@@ -68,6 +68,18 @@ sp_memo *sp_memo_of(sp_dim dim) {
   return memo;
 }
 
+const void *sp_within_limits(const void *(*work)(sp_dim), sp_dim dim) {
+  sp_shapes *shapes = dim->shapes;
+  const sp_arena_mark mark = sp_arena_save(&shapes->scratch);
+  sp_guard guard;
+  if (SP_FAILED(shapes->context, &guard)) {
+    sp_arena_rewind(&shapes->scratch, mark);
+    if (shapes->context->raised.status != SP_ERROR_LIMIT) sp_fail_again(shapes->context);
+    return NULL;
+  }
+  SP_RETURN(shapes->context, work(dim));
+}
+
 sp_dim sp_find_symbol(const sp_shapes *shapes, const char *name) {
   sp_dim found = sp_map_get_name(&shapes->names, name);
   return found && found->symbol->is_named ? found : NULL;
@@ -97,6 +109,7 @@ sp_dim sp_new_symbol(sp_shapes *shapes, const char *name, bool from_data, int64_
   *dim =
       (struct sp_expr){shapes, SP_DIM_SYMBOL, shapes->count++, .size = 1, .from_data = from_data};
   dim->symbol = SP_NEW(&shapes->arena, sp_symbol, 1);
+  dim->symbol->index = shapes->symbols.count;
   dim->symbol->from_data = from_data;
   dim->symbol->declared = dim->symbol->range = (sp_range){least, INT64_MAX};
   SP_PUSH(&shapes->arena, &shapes->symbols, dim);

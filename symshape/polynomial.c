@@ -149,3 +149,19 @@ sp_dim sp_monomial_quotient(sp_dim monomial, sp_dim divisor) {
   }
   return matched == sp_factor_count(divisor) ? monomial_of(monomial->shapes, rest, count) : NULL;
 }
+
+int64_t sp_content_of(sp_dim dim, int64_t common) {
+  for (int i = 0; i < sp_term_count(dim); i++) {
+    common = sp_gcd(common, sp_term_at(dim, i).coefficient);
+  }
+  return common;
+}
+
+sp_dim sp_divide_coefficients(sp_dim dim, int64_t divisor) {
+  sp_sum_builder sum = sp_begin_sum(dim->shapes);
+  sum.constant = sp_floor_quotient(dim->constant, divisor);
+  for (int i = 0; i < sp_term_count(dim); i++) {
+    sp_add_scaled(&sum, sp_term_at(dim, i).coefficient / divisor, sp_term_at(dim, i).monomial);
+  }
+  return sp_end_sum(&sum);
+}

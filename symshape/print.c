@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "symshape/polynomial.h"
 
 typedef enum { OR, AND, COMPARISON, SUM, PRODUCT, PRIMARY } precedence;
@@ -29,7 +31,9 @@ static const struct {
 const char *sp_dim_spelling(sp_dim_kind kind) { return forms[kind].spelling; }
 
 static void write_at(sp_text *text, sp_dim dim, precedence least) {
-  bool is_one_term = dim->kind == SP_DIM_ADD && dim->count == 1 && dim->constant == 0;
+  const sp_product *product = sp_as_product(dim);
+  bool is_one_term = product ? product->offset == 0
+                             : dim->kind == SP_DIM_ADD && dim->count == 1 && dim->constant == 0;
   bool parenthesised = (is_one_term ? PRODUCT : forms[dim->kind].level) < least;
   if (parenthesised) sp_write(text, "(");
   sp_write_dim(text, dim);
@@ -66,6 +70,18 @@ static void write_sum(sp_text *text, sp_dim dim) {
     write_term(text, dim->constant, NULL, !written);
 }
 
+static void write_product(sp_text *text, const sp_product *product) {
+  bool offset_leads = product->scale < 0 && product->offset > 0;
+  if (offset_leads) write_term(text, product->offset, NULL, true);
+  if (product->scale < 0) sp_write(text, offset_leads ? " - " : "-");
+  if (llabs(product->scale) != 1) sp_writef(text, "%lld * ", llabs(product->scale));
+  for (int i = 0; i < product->factors.count; i++) {
+    if (i) sp_write(text, " * ");
+    write_at(text, product->factors.items[i], PRIMARY);
+  }
+  if (product->offset && !offset_leads) write_term(text, product->offset, NULL, false);
+}
+
 static void write_call(sp_text *text, sp_dim dim) {
   sp_writef(text, "%s(", forms[dim->kind].spelling);
   for (int i = 0; i < dim->count; i++) {
@@ -94,6 +110,8 @@ static void write_symbol(sp_text *text, const char *name) {
 void sp_write_dim(sp_text *text, sp_dim dim) {
   if (dim->symbol) {
     write_symbol(text, dim->symbol->name);
+  } else if (sp_as_product(dim)) {
+    write_product(text, sp_as_product(dim));
   } else if (dim->kind == SP_DIM_ADD || sp_is_constant(dim)) {
     write_sum(text, dim);
   } else if (forms[dim->kind].level == PRIMARY) {

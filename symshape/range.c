@@ -83,19 +83,72 @@ static sp_range of_select(sp_dim dim) {
   return of_pair(SP_DIM_SELECT, sp_range_of(sp_operand(dim, 1)), rest);
 }
 
-static sp_range compute(sp_dim dim) {
-  if (dim->kind == SP_DIM_SELECT) return of_select(dim);
-  if (dim->kind != SP_DIM_ADD && dim->kind != SP_DIM_MUL) {
-    return of_pair(dim->kind, sp_range_of(sp_operand(dim, 0)), sp_range_of(sp_operand(dim, 1)));
-  }
-  sp_range range = exactly(dim->kind == SP_DIM_MUL ? 1 : dim->constant);
-  for (int i = 0; i < dim->count; i++) {
-    sp_range part = sp_range_of(sp_operand(dim, i));
-    range = dim->kind == SP_DIM_MUL
-                ? multiply(range, part)
-                : add(range, multiply(exactly(dim->terms[i].coefficient), part));
+static sp_range of_monomial(sp_dim monomial, sp_range (*of_atom)(sp_dim)) {
+  sp_range range = of_atom(sp_factor_at(monomial, 0));
+  for (int i = 1; i < sp_factor_count(monomial); i++)
+    range = multiply(range, of_atom(sp_factor_at(monomial, i)));
+  return range;
+}
+
+static sp_range of_terms(sp_dim dim, sp_range (*of_atom)(sp_dim)) {
+  sp_range range = exactly(dim->constant);
+  for (int i = 0; i < sp_term_count(dim); i++) {
+    sp_term term = sp_term_at(dim, i);
+    range = add(range, multiply(exactly(term.coefficient), of_monomial(term.monomial, of_atom)));
   }
   return range;
+}
+
+static int64_t origin_of(sp_dim atom) {
+  int64_t low = sp_range_of(atom).low;
+  return low == INT64_MIN ? 0 : low;
+}
+
+static sp_range past_origin(sp_dim atom) {
+  return add(sp_range_of(atom), exactly(-origin_of(atom)));
+}
+
+// The sum with each atom counted from its least value. If h and w are at least 3, h * w - 2 * h -
+// 2 * w + 4 becomes h * w + h + w + 1, whose terms no longer pull against each other.
+static const void *from_origins(sp_dim dim) {
+  sp_sum_builder sum = sp_begin_sum(dim->shapes);
+  sum.constant = dim->constant;
+  for (int i = 0; i < dim->count; i++) {
+    sp_dim monomial = sp_operand(dim, i), moved = sp_const(dim->shapes, 1);
+    for (int j = 0; j < sp_factor_count(monomial); j++) {
+      sp_dim atom = sp_factor_at(monomial, j);
+      moved = sp_multiply(moved, sp_dim_add(atom, origin_of(atom)));
+    }
+    sp_add_scaled(&sum, dim->terms[i].coefficient, moved);
+  }
+  return sp_end_sum(&sum);
+}
+
+// Whether the terms differ in sign, and multiplying them out again is cheap. The first has the most
+// factors.
+static bool gains_from_origins(sp_dim dim) {
+  enum { MOST_FACTORS = 10, MOST_TERMS = 256 };
+  if (!sp_is_sum_of_products(dim) || dim->count > MOST_TERMS ||
+      sp_operand(dim, 0)->count > MOST_FACTORS)
+    return false;
+  for (int i = 1; i < dim->count; i++) {
+    if ((dim->terms[i].coefficient < 0) != (dim->terms[0].coefficient < 0)) return true;
+  }
+  return false;
+}
+
+static sp_range of_polynomial(sp_dim dim) {
+  sp_range range = of_terms(dim, sp_range_of);
+  sp_dim moved = gains_from_origins(dim) ? sp_within_limits(from_origins, dim) : NULL;
+  if (!moved || moved == dim) return range;
+  sp_range other = of_terms(moved, past_origin);
+  return (sp_range){sp_greatest(range.low, other.low), sp_least(range.high, other.high)};
+}
+
+static sp_range compute(sp_dim dim) {
+  if (dim->kind == SP_DIM_SELECT) return of_select(dim);
+  if (dim->kind == SP_DIM_ADD || dim->kind == SP_DIM_MUL) return of_polynomial(dim);
+  return of_pair(dim->kind, sp_range_of(sp_operand(dim, 0)), sp_range_of(sp_operand(dim, 1)));
 }
 
 sp_range sp_range_of(sp_dim dim) {

@@ -7,7 +7,8 @@
 #include "symshape/linear.h"
 
 enum { BUDGET = 1500000, MAX_FACTS = 40, MAX_CONDITIONS = 256, MAX_SPLITS = 64 };
-enum { SMALL_PROBLEM = 4, MOST_SPECIAL_SYMBOLS = 4 };
+// A problem of at most SMALL_PROBLEM variables is tried again with more products.
+enum { SMALL_PROBLEM = 16, MOST_WITH_NEW_PRODUCTS = SP_MAX_VARIABLES * 3 / 4 };
 
 typedef struct {
   sp_shapes *shapes;
@@ -64,12 +65,17 @@ static void gather(problem *p) {
   for (int v = 1; v < p->known.width; v++) {
     sp_dim monomial = p->variables[v];
     add_condition(p, sp_definition_of(monomial));
+    add_condition(p, sp_merged_quotient(monomial));
+    for (int earlier = 1; earlier < v && monomial->kind == SP_DIM_FLOOR_DIV; earlier++) {
+      add_condition(p, sp_relate_quotients(monomial, p->variables[earlier]));
+      add_condition(p, sp_relate_quotients(p->variables[earlier], monomial));
+    }
     const sp_symbol *symbol = monomial->symbol;
     if (!symbol) continue;
     if (symbol->replacement) add_condition(p, sp_dim_eq(monomial, symbol->replacement));
     for (int i = symbol->facts.count - 1; i >= 0 && p->fact_count < MAX_FACTS; i--) {
       sp_dim fact = symbol->facts.items[i];
-      if (fact->size <= 2 * SP_MAX_VARIABLES) p->fact_count += add_condition(p, fact);
+      if (sp_is_usable_fact(fact)) p->fact_count += add_condition(p, fact);
     }
   }
 }
@@ -93,7 +99,7 @@ static void multiply_equalities(problem *p) {
       sp_dim equality = p->conditions[i];
       if (equality->kind != SP_DIM_EQUAL) continue;
       sp_dim zero = sp_linear(sp_operand(equality, 0), -1, sp_operand(equality, 1));
-      for (int j = 0; j < product->count && p->known.width < SP_MAX_VARIABLES * 3 / 4; j++) {
+      for (int j = 0; j < product->count && p->known.width < MOST_WITH_NEW_PRODUCTS; j++) {
         sp_dim x = sp_operand(product, j);
         if (!is_linear_in(zero, x)) continue;
         add_condition(p, sp_dim_eq(sp_multiply(sp_monomial_quotient(product, x), zero), 0));
@@ -110,6 +116,29 @@ static void tabulate_products(problem *p) {
       sp_dim rest = sp_monomial_quotient(p->variables[v], p->variables[x]);
       int y = rest ? variable_of(p, rest) : -1;
       if (y > 0) p->products[x][y] = (signed char)v;
+    }
+  }
+}
+
+static void add_multiples(problem *p, sp_dim dim, sp_dim factor) {
+  for (int i = 0; i < sp_term_count(dim) && p->known.width < MOST_WITH_NEW_PRODUCTS; i++)
+    add_variable(p, sp_multiply(sp_term_at(dim, i).monomial, factor));
+}
+
+// If a linear comparison relates x to z, and x * y is among the first `width` variables, then z * y
+// is a step between products: a <= b gives a * a <= a * b <= b * b.
+static void add_products_to_compare(problem *p, sp_dim condition, int width) {
+  sp_dim a = sp_operand(condition, 0), b = sp_operand(condition, 1);
+  if (condition->kind == SP_DIM_AND) {
+    add_products_to_compare(p, a, width);
+    add_products_to_compare(p, b, width);
+  }
+  if (condition->kind >= SP_DIM_AND) return;
+  sp_dim difference = sp_linear(a, -1, b);
+  for (int i = 0; i < sp_term_count(difference) && !sp_has_product(difference); i++) {
+    int x = variable_of(p, sp_term_at(difference, i).monomial);
+    for (int y = 1; y < width && x > 0 && x < width; y++) {
+      if (p->products[x][y] >= 0) add_multiples(p, difference, p->variables[y]);
     }
   }
 }
@@ -229,29 +258,6 @@ static bool search(problem *p, int next_split, int next_remainder) {
   return false;
 }
 
-static bool is_solution(const problem *p, sp_point point) {
-  for (int i = 0; i < p->condition_count; i++) {
-    if (!sp_holds_at(p->conditions[i], point)) return false;
-  }
-  return true;
-}
-
-// Most large problems have a solution, which the search would spend its whole budget to find.
-static bool has_plain_solution(const problem *p) {
-  static const int64_t usual_values[] = {1, 0, 2}, special_values[] = {-1, 0, 1, 2, 3};
-  for (int i = 0; i < SP_COUNT(usual_values); i++) {
-    if (is_solution(p, (sp_point){usual_values[i]})) return true;
-    for (int v = 1, tried = 0; v < p->known.width && tried < MOST_SPECIAL_SYMBOLS; v++) {
-      tried += p->variables[v]->symbol != NULL;
-      for (int j = 0; p->variables[v]->symbol && j < SP_COUNT(special_values); j++) {
-        if (is_solution(p, (sp_point){usual_values[i], p->variables[v], special_values[j]}))
-          return true;
-      }
-    }
-  }
-  return false;
-}
-
 // Stating a problem builds only sums and products, which ask nothing, so one is open at a time.
 static problem *start_problem(sp_shapes *shapes) {
   if (!shapes->problem) shapes->problem = sp_allocate(shapes->context, sizeof(problem));
@@ -260,21 +266,30 @@ static problem *start_problem(sp_shapes *shapes) {
   p->budget = BUDGET;
   p->variables[0] = sp_const(shapes, 1);
   p->known.width = 1;
-  p->known.count = p->condition_count = p->fact_count = p->split_count = 0;
+  p->condition_count = p->fact_count = 0;
   p->has_products = false;
   return p;
+}
+
+static bool refute_conditions(problem *p) {
+  if (p->has_products) tabulate_products(p);
+  p->known.count = p->split_count = 0;
+  for (int v = 1; v < p->known.width; v++) assert_range(p, p->variables[v]);
+  for (int i = 0; i < p->condition_count; i++) assert_condition(p, p->conditions[i]);
+  return search(p, 0, 1);
 }
 
 bool sp_refute(sp_dim condition) {
   problem *p = start_problem(condition->shapes);
   add_condition(p, condition);
   gather(p);
-  if (p->known.width > SMALL_PROBLEM && has_plain_solution(p)) return false;
-  if (p->has_products) {
-    multiply_equalities(p);
-    tabulate_products(p);
+  if (p->has_products) multiply_equalities(p);
+  while (!refute_conditions(p)) {
+    int width = p->known.width;
+    if (!p->has_products || width > SMALL_PROBLEM || p->budget <= 0) return false;
+    for (int i = 0; i < p->condition_count; i++)
+      add_products_to_compare(p, p->conditions[i], width);
+    if (p->known.width == width) return false;
   }
-  for (int v = 1; v < p->known.width; v++) assert_range(p, p->variables[v]);
-  for (int i = 0; i < p->condition_count; i++) assert_condition(p, p->conditions[i]);
-  return search(p, 0, 1);
+  return true;
 }

@@ -41,7 +41,7 @@ static sp_dim simplify(sp_dim dim, void *unused) {
   if (sp_memo_of(dim)->simplified) return sp_memo_of(dim)->simplified;
   sp_dim result = rebuild(dim->shapes, dim, simplify, NULL);
   if (result->kind >= SP_DIM_AND) result = without_decided_side(result);
-  if (!sp_is_condition(result)) result = sp_recombine_remainders(result);
+  if (!sp_is_condition(result)) result = sp_shorten_divisions(result);
   sp_memo_of(result)->simplified = result;
   return sp_memo_of(dim)->simplified = result;
 }
