@@ -33,7 +33,9 @@ static bool has_static_attributes(const sp_call *call) {
 static bool fits(sp_dim dim, sp_dtype dtype) {
   if (dtype == SP_I64) return true;
   sp_range range = sp_range_of(dim);
-  return range.low >= sp_dtypes[dtype].least && range.high <= sp_dtypes[dtype].greatest;
+  int64_t least = sp_dtypes[dtype].least, greatest = sp_dtypes[dtype].greatest;
+  return (range.high <= greatest || sp_holds(sp_dim_le(dim, greatest))) &&
+         (range.low >= least || sp_holds(sp_dim_ge(dim, least)));
 }
 
 static bool flatten_literal(sp_shapes *shapes, const sp_arg *literal, sp_dim **next) {

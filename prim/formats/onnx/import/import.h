@@ -101,6 +101,8 @@ bool sp_onnx_known(sp_value x, sp_onnx_reals *numbers);
 // A cast that keeps sizes as expressions, even those computed in floats, by checking that it is
 // exact.
 sp_value sp_onnx_cast(sp_value x, sp_dtype dtype);
+// x, or the same numbers in i64 if that makes them expressions, under checks that no i32 wraps.
+sp_value sp_onnx_as_sizes(sp_value x);
 
 // ---- ops/arithmetic.c
 

@@ -1,4 +1,4 @@
-// What float tensors hold before the model runs. Exporters compute sizes in floats, such as
+// What small tensors hold before the model runs. Exporters compute sizes in floats, such as
 // floor(float(h) * 0.5), and keep scales in initializers, which are weights and so never fold.
 #include <math.h>
 
@@ -75,6 +75,59 @@ bool sp_onnx_known(sp_value x, sp_onnx_reals *numbers) {
   return true;
 }
 
+// A walk back from a tensor, which computes it again in i64.
+typedef struct {
+  sp_function *f;
+  int steps;
+  sp_dims conditions;  // Under which every step was exact.
+} exact_walk;
+
+static void check_conditions(const exact_walk *walk, const char *note) {
+  for (int i = 0; i < walk->conditions.count; i++)
+    sp_check(walk->f, walk->conditions.items[i], note);
+}
+
+// ---- Shape arithmetic in int32, as PaddlePaddle writes it
+
+static bool note_fit_in_i32(exact_walk *walk, sp_value x) {
+  for (int64_t i = 0; i < sp_numel(x)->constant; i++) {
+    sp_dim size = x->contents[i];
+    sp_dim fits = sp_dim_and(sp_dim_le(size, INT32_MAX), sp_dim_ge(size, INT32_MIN));
+    if (sp_holds(fits)) continue;
+    if (size->from_data || sp_holds(sp_dim_not(fits))) return false;
+    SP_PUSH(&walk->f->arena, &walk->conditions, fits);
+  }
+  return true;
+}
+
+// An i32 result that may wrap is not known as dims. This gives x with i64 in the place of i32 at
+// each step, or NULL if its elements are still not known.
+static sp_value without_wrapping(exact_walk *walk, sp_value x) {
+  sp_tensor tensor;
+  if (x->contents) return x->dtype == SP_I32 ? sp_cast(x, SP_I64) : x;
+  const sp_node *node = x->node;
+  if (sp_is_float(x->dtype) || !node || !node->operands.count || --walk->steps < 0 ||
+      !is_small(x, &tensor))
+    return NULL;
+  sp_value *operands = SP_NEW(&walk->f->arena, sp_value, node->operands.count);
+  for (int i = 0; i < node->operands.count; i++) {
+    operands[i] = without_wrapping(walk, node->operands.items[i]);
+    if (!operands[i]) return NULL;
+  }
+  bool is_i32 = x->dtype == SP_I32;
+  x = is_i32 && sp_is_op(node, "cast") ? sp_cast(operands[0], SP_I64) : apply_again(x, operands);
+  if (is_i32) x = sp_cast(x, SP_I64);
+  return x->contents && (!is_i32 || note_fit_in_i32(walk, x)) ? x : NULL;
+}
+
+sp_value sp_onnx_as_sizes(sp_value x) {
+  exact_walk walk = {x->function, MAX_STEPS};
+  sp_value wide = x->contents ? NULL : without_wrapping(&walk, x);
+  if (!wide) return x;
+  check_conditions(&walk, "a size that is computed in int32 must fit it");
+  return wide;
+}
+
 // ---- Shape arithmetic in floats
 
 // A float tensor as integers over one denominator. If that is a power of two, the floats are exact
@@ -84,12 +137,6 @@ typedef struct {
   sp_value numerators;  // NULL if the tensor is not such arithmetic.
   int64_t denominator;
 } fraction;
-
-typedef struct {
-  sp_function *f;
-  int steps;
-  sp_dims conditions;  // Under which every step was exact.
-} exact_walk;
 
 static const fraction unknown = {0};
 
@@ -176,8 +223,10 @@ static fraction from_node(exact_walk *walk, sp_value x) {
   const sp_node *node = x->node;
   if (!node || !node->operands.count) return unknown;
   const sp_value *operands = node->operands.items;
-  if (sp_is_op(node, "cast") && !sp_is_float(operands[0]->dtype))
-    return operands[0]->contents ? (fraction){sp_cast(operands[0], SP_I64), 1} : unknown;
+  if (sp_is_op(node, "cast") && !sp_is_float(operands[0]->dtype)) {
+    sp_value integers = without_wrapping(walk, operands[0]);
+    return integers ? (fraction){sp_cast(integers, SP_I64), 1} : unknown;
+  }
   if (sp_is_op(node, "gather")) {
     fraction source = operands[1]->contents ? fraction_of(walk, operands[0]) : unknown;
     if (!source.numerators) return unknown;
@@ -220,8 +269,7 @@ static sp_value exact_integers(sp_value x) {
   exact_walk walk = {x->function, MAX_STEPS};
   fraction found = fraction_of(&walk, x);
   if (!found.numerators) return NULL;
-  for (int i = 0; i < walk.conditions.count; i++)
-    sp_check(walk.f, walk.conditions.items[i], "a size that is computed in floats must be exact");
+  check_conditions(&walk, "a size that is computed in floats must be exact");
   return rounded(found, "trunc");
 }
 

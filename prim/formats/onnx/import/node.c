@@ -217,8 +217,9 @@ static sp_dim size_at(sp_value list, int i) {
 sp_dims sp_onnx_sizes(const sp_onnx_node *node, int index) {
   sp_value list = sp_onnx_optional(node, index);
   sp_dims sizes = {0};
-  for (int i = 0, count = list ? count_settings(node, index) : 0; i < count; i++)
-    SP_PUSH(&node->f->arena, &sizes, size_at(list, i));
+  int count = list ? count_settings(node, index) : 0;
+  if (count) list = sp_onnx_as_sizes(list);
+  for (int i = 0; i < count; i++) SP_PUSH(&node->f->arena, &sizes, size_at(list, i));
   return sizes;
 }
 

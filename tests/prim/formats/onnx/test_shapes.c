@@ -64,6 +64,31 @@ static const onnx_case shape_code[] = {
 
 Test(onnx, shape_code) { expect_onnx_cases(shape_code, SP_COUNT(shape_code)); }
 
+#define NARROWED(steps) \
+  "s = Shape(x); i = Cast(s, to=6);" steps "; k = Cast(j, to=7); y = ConstantOfShape(k); return y"
+
+static const onnx_case int32_code[] = {
+    {13, INTEGERS "far: i64[1] = [99999999999], z: f32[n, 8]",
+     "x = Slice(z, zero, far, zero, two);" NARROWED("j = Identity(i)"), "f32[(n + 1) // 2, 8]"},
+    {13, "z: f32[n, h, w], v: f32[m, h, w]",
+     "c = Concat(z, v, axis=0); x = Flatten(c);" NARROWED("j = Identity(i)"), "f32[n + m, h * w]"},
+    {13, "two: i32[] = 2, x: f32[h, w]", NARROWED("j = Mul(i, two)"), "f32[2 * h, 2 * w]"},
+    {13, "two: i32[] = 2, x: f32[h]", NARROWED("p = Add(i, two); j = Div(p, two)"),
+     "f32[h // 2 + 1]", "[1, 1, 1]", "[0, 0]"},
+    {13, "x: f32[h, w]", NARROWED("j = ReduceProd(i)"), "f32[h * w]"},
+    {13, "one: i32[] = 1, x: f32[n]",
+     "s = Size(x); i = Cast(s, to=6); j = Add(i, i); y = Range(one, j, one); return y",
+     "i32[max(2 * n - 1, 0)]"},
+    {13, "x: f32[n, 0]", NARROWED("j = Mul(i, i)"), "f32[n * n, 0]", "zeros(65536, 0)",
+     "error: int32"},
+    // A number that is not used as a size wraps.
+    {13, "x: f32[n, 0]",
+     "s = Shape(x); i = Cast(s, to=6); j = Mul(i, i); k = Cast(j, to=7); return k", NULL,
+     "zeros(65536, 0)", "[0, 0]"},
+};
+
+Test(onnx, sizes_in_int32) { expect_onnx_cases(int32_code, SP_COUNT(int32_code)); }
+
 #define SCALED(steps) \
   "s = Shape(x); f = Cast(s, to=1);" steps "; i = Cast(g, to=7); y = ConstantOfShape(i); return y"
 

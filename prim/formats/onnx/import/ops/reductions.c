@@ -26,12 +26,13 @@ static sp_value reduce(const char *op, reduction r, sp_value x) {
 // All of a list of sizes, combined into one that is still an expression; otherwise NULL.
 static sp_value reduce_sizes(reduction r, sp_dim_kind kind) {
   sp_value x = r.x;
-  if (!x->contents || x->data || x->dtype != SP_I64 || r.axes != SP_AXES(0, x->rank)) return NULL;
+  bool may_be_sizes = x->dtype == SP_I64 || x->dtype == SP_I32;
+  if (!x->contents || x->data || !may_be_sizes || r.axes != SP_AXES(0, x->rank)) return NULL;
   sp_dim result = NULL;
   for (int64_t i = 0; i < sp_numel(x)->constant; i++)
     result = result ? sp_combine(kind, result, x->contents[i]) : x->contents[i];
   if (!result) return NULL;
-  return sp_reshape(sp_constant(x->function, SP_I64, SP_ARG(result)),
+  return sp_reshape(sp_cast(sp_constant(x->function, SP_I64, SP_ARG(result)), x->dtype),
                     sp_reduced_shape(x, r.axes, r.keepdim));
 }
 
