@@ -123,6 +123,10 @@ void sp_require_size(sp_function *f, sp_dim size);                     // At lea
 void sp_require_shape(sp_value x, sp_shape shape, const char *note);
 // For sizes of which one may be -1: checks that, and gives how many are, as a dim.
 sp_dim sp_count_inferred(sp_function *f, const sp_dim *sizes, int count);
+// Many sizes are summed as a tree of runs. The length of the runs at its top, or 1 if it needs
+// none.
+enum { SP_SHORTEST_RUN = 64 };
+int sp_run_length(int count);
 const char *sp_type_string(sp_arena *arena, const sp_type *type);
 
 // ---- The few ops that the constructor itself applies (emit.c)

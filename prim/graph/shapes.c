@@ -117,12 +117,19 @@ void sp_require_shape(sp_value x, sp_shape shape, const char *note) {
 sp_dim sp_count_inferred(sp_function *f, const sp_dim *sizes, int count) {
   sp_dim zero = sp_size_of(f, 0), inferred = zero;
   for (int i = 0; i < count; i++) {
-    if (sp_range_of(sizes[i]).low >= 0) continue;
+    if (sp_range_of(sizes[i]).low >= 0 || sp_holds(sp_dim_ge(sizes[i], 0))) continue;
     sp_check(f, sp_dim_ge(sizes[i], -1), "a size must be at least 0, or -1 to be inferred");
     inferred = sp_dim_add(inferred, sp_dim_select(sp_dim_eq(sizes[i], -1), sp_size_of(f, 1), zero));
   }
   sp_check(f, sp_dim_le(inferred, 1), "only one size may be -1");
   return inferred;
+}
+
+int sp_run_length(int count) {
+  enum { MOST_RUNS = 8 };
+  int length = count > SP_SHORTEST_RUN ? SP_SHORTEST_RUN : 1;
+  while (length > 1 && length * MOST_RUNS < count) length *= MOST_RUNS;
+  return length;
 }
 
 const char *sp_type_string(sp_arena *arena, const sp_type *type) {

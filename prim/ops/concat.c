@@ -65,31 +65,86 @@ static sp_dims equal_sections(const sp_call *call, sp_dim size) {
   return sections;
 }
 
-static sp_dims listed_sections(const sp_call *call, sp_dim size) {
-  sp_function *f = call->function;
-  sp_dims sections = sp_sizes_attr(call, "sections"), known = sp_sizes_attr(call, "sections");
-  if (!sections.count) sp_reject(call, "'sections' is empty");
+// Checks the sections, and gives what is left of the axis for one that is -1, or else 0.
+static sp_dim check_sections(sp_function *f, sp_dims sections, sp_dim size) {
   sp_dim inferred = sp_count_inferred(f, sections.items, sections.count);
-  for (int i = 0; i < known.count; i++) known.items[i] = sp_dim_max(known.items[i], 0);
-  sp_dim taken = sp_dim_sum(&f->shapes, known.items, known.count);
-  sp_dim has_room = sp_dim_and(sp_dim_eq(inferred, 1), sp_dim_le(taken, size));
-  sp_check(
-      f,
-      sp_dim_is(inferred, 1) ? sp_dim_le(taken, size) : sp_dim_or(sp_dim_eq(taken, size), has_room),
-      "the sections must add up to the axis");
-  for (int i = 0; i < sections.count && !sp_dim_is(inferred, 0); i++) {
-    sections.items[i] =
-        sp_dim_select(sp_dim_eq(sections.items[i], -1), sp_dim_sub(size, taken), sections.items[i]);
+  sp_dim *known = SP_NEW(&f->arena, sp_dim, sections.count);
+  for (int i = 0; i < sections.count; i++) known[i] = sp_dim_max(sections.items[i], 0);
+  sp_dim taken = sp_dim_sum(&f->shapes, known, sections.count), fills = sp_dim_eq(taken, size);
+  if (sp_dim_is(inferred, 1)) {
+    fills = sp_dim_le(taken, size);
+  } else if (!sp_dim_is(inferred, 0)) {
+    fills = sp_dim_or(fills, sp_dim_and(sp_dim_eq(inferred, 1), sp_dim_le(taken, size)));
+  }
+  sp_check(f, fills, "the sections must add up to the axis");
+  return sp_dim_sub(size, taken);
+}
+
+static bool may_infer_one_of_several(sp_dims sections) {
+  int count = 0;
+  for (int i = 0; i < sections.count; i++)
+    count += sections.items[i]->from_data && !sp_holds(sp_dim_ge(sections.items[i], 0));
+  return count > 1;
+}
+
+// If any section from data may be -1, then as an expression each depends on all the others. So the
+// program computes where they end, and each end is a new symbol.
+static sp_dims sections_at_run_time(sp_function *f, sp_dims sections, sp_dim size) {
+  sp_value given = sp_constant(f, SP_I64, sp_dims_arg(f, sections.items, sections.count));
+  sp_value rest = sp_sub(size, sp_sum(sp_maximum(given, 0), SP_AXIS(0), true));
+  sp_value lengths = sp_where(sp_less(given, 0), rest, given);
+  sp_value *ends = SP_NEW(&f->arena, sp_value, sections.count);
+  for (int i = 0; i + 1 < sections.count; i++) {
+    sp_value length = SP_OP(f, "get_slice", SP_ARG(lengths), SP_ATTR("index", i));
+    ends[i] = i ? sp_add(ends[i - 1], length) : length;
+  }
+  sp_dim start = sp_size_of(f, 0);
+  for (int i = 0; i < sections.count; i++) {
+    sp_dim end = ends[i] ? sp_size_from(ends[i]) : size;
+    sections.items[i] = sp_dim_sub(end, start);
+    start = end;
   }
   return sections;
 }
 
-// This follows from the sections' checks, but with sections from data the proof has too many cases.
-// Once it is stated, the slices need no clamps.
+static sp_dims listed_sections(const sp_call *call, sp_dim size) {
+  sp_dims sections = sp_sizes_attr(call, "sections");
+  if (!sections.count) sp_reject(call, "'sections' is empty");
+  sp_dim rest = check_sections(call->function, sections, size);
+  if (may_infer_one_of_several(sections))
+    return sections_at_run_time(call->function, sections, size);
+  for (int i = 0; i < sections.count; i++)
+    sections.items[i] = sp_dim_select(sp_dim_eq(sections.items[i], -1), rest, sections.items[i]);
+  return sections;
+}
+
+// This follows from the sections' checks, but with sections from data the prover may not see it.
+// Once it is stated, the slice needs no clamps.
 static void state_within(sp_function *f, sp_dim start, sp_dim end, sp_dim size) {
-  sp_check(f, sp_dim_le(start, end), NULL);
   sp_check(f, sp_dim_ge(end, 0), NULL);
-  sp_check(f, sp_dim_le(end, size), NULL);
+  sp_check(f, sp_dim_and(sp_dim_le(start, end), sp_dim_le(end, size)), NULL);
+}
+
+// An offset is the sum of all sections before it, so n offsets can have n * n / 2 terms. Where they
+// would be long, the axis is first cut into runs of sections, and offsets count from a run's start.
+static int sections_in_a_run(const sp_dim *sections, int count) {
+  sp_dim total = sp_dim_sum(sections[0]->shapes, sections, count);
+  return total->count > SP_SHORTEST_RUN ? sp_run_length(count) : 1;
+}
+
+static void cut(sp_value x, int axis, const sp_dim *sections, int count, sp_value *parts) {
+  sp_function *f = x->function;
+  sp_dim start = sp_size_of(f, 0);
+  int run = sections_in_a_run(sections, count);
+  for (int first = 0; first < count; first += run) {
+    bool is_last = first + run >= count;
+    sp_dim end = is_last ? NULL : sp_dim_add(start, sp_dim_sum(&f->shapes, sections + first, run));
+    if (!is_last) state_within(f, start, end, sp_size(x, axis));
+    parts[first] = sp_slice(x, axis, start, end);
+    start = end;
+  }
+  for (int first = 0; run > 1 && first < count; first += run)
+    cut(parts[first], axis, sections + first, (int)sp_least(run, count - first), parts + first);
 }
 
 static sp_values split(const sp_call *call) {
@@ -99,15 +154,9 @@ static sp_values split(const sp_call *call) {
     sp_reject(call, "give either 'sections' or 'num'");
   sp_dims sections =
       (sp_has(call, "num") ? equal_sections : listed_sections)(call, sp_size(x, axis));
-  sp_values parts = {0};
-  sp_dim start = sp_size_of(call->function, 0);
-  for (int i = 0; i < sections.count; i++) {
-    sp_dim end = sp_dim_add(start, sections.items[i]);
-    bool is_last = i + 1 == sections.count;
-    if (!is_last) state_within(call->function, start, end, sp_size(x, axis));
-    SP_PUSH(&call->function->arena, &parts, sp_slice(x, axis, start, is_last ? NULL : end));
-    start = end;
-  }
+  sp_values parts = {SP_NEW(&call->function->arena, sp_value, sections.count), sections.count,
+                     sections.count};
+  cut(x, axis, sections.items, sections.count, parts.items);
   return parts;
 }
 

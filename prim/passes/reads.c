@@ -30,6 +30,25 @@ static sp_value read_dim(sp_value holder, int axis) {
 
 static sp_value write_size(reader *d, sp_dim dim);
 
+static sp_value plus_constant(sp_value x, int64_t constant) {
+  return constant < 0 ? sp_sub(x, -constant) : sp_add(x, constant);
+}
+
+// Each step of a sum carries its value as a dim, so one long chain of additions would take
+// quadratic time. A long sum is a tree of short chains.
+static sp_value write_long_sum(reader *d, sp_dim sum) {
+  int length = sp_run_length(sum->count);
+  sp_value total = NULL;
+  for (int first = 0; first < sum->count; first += length) {
+    sp_sum_builder part = sp_begin_sum(sum->shapes);
+    for (int i = first; i < first + length && i < sum->count; i++)
+      sp_add_scaled(&part, sum->terms[i].coefficient, sp_operand(sum, i));
+    sp_value value = write_size(d, sp_end_sum(&part));
+    total = total ? sp_add(total, value) : value;
+  }
+  return plus_constant(total, sum->constant);
+}
+
 static sp_value write_sum(reader *d, sp_value total, sp_dim sum) {
   for (int sign = 1; sign >= -1; sign -= 2) {
     for (int i = 0; i < sp_term_count(sum); i++) {
@@ -40,7 +59,7 @@ static sp_value write_sum(reader *d, sp_value total, sp_dim sum) {
       total = total ? SP_BINARY(sign > 0 ? "add" : "sub", total, part) : part;
     }
   }
-  return sum->constant < 0 ? sp_sub(total, -sum->constant) : sp_add(total, sum->constant);
+  return plus_constant(total, sum->constant);
 }
 
 // Offsets grow a section at a time, so starting from a recent size keeps the dump linear.
@@ -48,12 +67,24 @@ static sp_value write_from_nearest(reader *d, sp_dim sum) {
   sp_dim nearest = NULL, rest = sum;
   for (int i = d->recent_count - 1; i >= 0 && i >= d->recent_count - RECENT_SIZES && rest->size > 1;
        i--) {
-    sp_dim difference = sp_dim_sub(sum, d->recent[i % RECENT_SIZES]);
+    sp_dim recent = d->recent[i % RECENT_SIZES];
+    if (recent->count > sum->count + sum->size) continue;  // The difference would be longer.
+    sp_dim difference = sp_dim_sub(sum, recent);
     if (difference->size >= rest->size) continue;
-    nearest = d->recent[i % RECENT_SIZES];
+    nearest = recent;
     rest = difference;
   }
-  return write_sum(d, nearest ? sp_map_get_for(&d->written, nearest) : NULL, rest);
+  sp_value total = nearest ? sp_map_get_for(&d->written, nearest) : NULL;
+  if (total && sp_term_count(rest) >= SP_SHORTEST_RUN) return sp_add(total, write_size(d, rest));
+  return sp_term_count(rest) > SP_SHORTEST_RUN ? write_long_sum(d, rest)
+                                               : write_sum(d, total, rest);
+}
+
+static sp_value write_product(reader *d, const sp_product *product) {
+  sp_value result = write_size(d, product->factors.items[0]);
+  for (int i = 1; i < product->factors.count; i++)
+    result = sp_mul(result, write_size(d, product->factors.items[i]));
+  return plus_constant(sp_mul(result, product->scale), product->offset);
 }
 
 static sp_value write_condition(reader *d, sp_dim condition) {
@@ -96,6 +127,7 @@ static sp_value compute_size(reader *d, sp_dim dim) {
     if (sp_size(holder, axis) == dim) return read_dim(holder, axis);
   }
   if (dim->symbol) return write_solution(d, dim);
+  if (sp_as_product(dim)) return write_product(d, sp_as_product(dim));
   if (dim->kind == SP_DIM_ADD) return write_from_nearest(d, dim);
   sp_value result =
       (dim->kind == SP_DIM_SELECT ? write_condition : write_size)(d, sp_operand(dim, 0));

@@ -3,7 +3,7 @@ if(NOT OpenBLAS_FOUND)
   return()
 endif()
 
-add_executable(symprim_bench EXCLUDE_FROM_ALL main.c kernels.c matmul.c compiler.c)
+add_executable(symprim_bench EXCLUDE_FROM_ALL main.c kernels.c matmul.c compiler.c networks.c)
 symprim_set_flags(symprim_bench)
 target_include_directories(symprim_bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(symprim_bench PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")

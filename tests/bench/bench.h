@@ -41,3 +41,4 @@ void release(call *prepared);
 void bench_kernels(void);
 void bench_matmul(void);
 void bench_compiler(const char *facts_path);
+void bench_networks(void);

@@ -50,9 +50,17 @@ static void write_list(FILE *text, const char *format, int count) {
   }
 }
 
-static void bench_wide_concat_grad(int count) {
+// The text of a program that `write` makes for a count.
+static char *program_of(void (*write)(FILE *out, int count), int count) {
   char *text;
-  FILE *out = must(open_memstream(&text, &(size_t){0}));
+  size_t size;
+  FILE *out = must(open_memstream(&text, &size));
+  write(out, count);
+  fclose(out);
+  return text;
+}
+
+static void write_concat_grad(FILE *out, int count) {
   const char *parts[][2] = {{"func f(%g: f32[?, 4], ", "%%x%d: f32[n%d, 4]"},
                             {") {\n", "%%d%d"},
                             {" = concat_grad([", "%%x%d"},
@@ -62,15 +70,54 @@ static void bench_wide_concat_grad(int count) {
     write_list(out, parts[i][1], count);
   }
   fputs("\n}", out);
-  fclose(out);
-  double start = now();
-  sp_function *f = parse(text), *primitives = must(sp_decompose(f, NULL));
-  sp_text_free(context, must(sp_function_text(primitives)));
-  printf("concat_grad of %d dynamic inputs, from text to dump: %.0f ms, %d statements\n", count,
-         (now() - start) * 1e3, sp_function_node_count(primitives));
+}
+
+static void write_split(FILE *out, int count) {
+  fprintf(out, "func f(%%x: f32[n, 4], %%s: i64[%d]) {\n", count);
+  write_list(out, "%%y%d", count);
+  fputs(" = split(%x, sections=%s)\nreturn ", out);
+  write_list(out, "%%y%d", count);
+  fputs("\n}", out);
+}
+
+static void write_broadcast_sum(FILE *out, int count) {
+  fputs("func f(%y1: f32[?, ?], ", out);
+  write_list(out, "%%x%d: f32[?, ?]", count - 1);
+  fputs(") {\n", out);
+  for (int i = 1; i < count; i++) fprintf(out, "%%y%d = add(%%y%d, %%x%d)\n", i + 1, i, i - 1);
+  fprintf(out, "return %%y%d\n}", count);
+}
+
+typedef struct {
+  char *text;
+  bool differentiates;
+  size_t dump_size;
+} dump_job;
+
+static void from_text_to_dump(void *data) {
+  dump_job *job = data;
+  sp_function *f = parse(job->text);
+  sp_function *gradient = job->differentiates ? must(sp_grad(f, 0, NULL)) : NULL;
+  sp_function *primitives = must(sp_decompose(gradient ? gradient : f, NULL));
+  char *dump = must(sp_function_text(primitives));
+  job->dump_size = strlen(dump);
+  sp_text_free(context, dump);
   sp_function_free(primitives);
+  sp_function_free(gradient);
   sp_function_free(f);
-  free(text);
+}
+
+static void bench_growth(const char *label, void (*write)(FILE *, int), int count,
+                         bool differentiates) {
+  dump_job few = {program_of(write, count), differentiates},
+           many = {program_of(write, 4 * count), differentiates};
+  double t[2];
+  time_in_turns(2, (timed[]){{from_text_to_dump, &few}, {from_text_to_dump, &many}}, t);
+  printf("%d %s, from text to dump: %.1f ms and %.1f KB; %.1fx and %.1fx for 4 times as many\n",
+         count, label, t[0] * 1e3, (double)few.dump_size / 1e3, t[1] / t[0],
+         (double)many.dump_size / (double)few.dump_size);
+  free(few.text);
+  free(many.text);
 }
 
 static void differentiate_and_decompose(void *forward) {
@@ -121,8 +168,10 @@ static void time_passes(int ops, double *seconds, double *bytes) {
 void bench_compiler(const char *facts_path) {
   static const char *const passes[] = {"parse", "grad", "decompose", "fusion"};
   bench_queries(facts_path);
-  bench_wide_concat_grad(500);
-  bench_wide_concat_grad(1000);
+  bench_growth("dynamic inputs of a concat_grad", write_concat_grad, 1000, false);
+  bench_growth("run-time sections of a split", write_split, 16, false);
+  bench_growth("terms f32[?, ?] in the gradient of a sum", write_broadcast_sum, 8, true);
+  bench_networks();
   bench_block();
   double seconds[2][4], bytes[2][4];
   time_passes(10000, seconds[0], bytes[0]);
