@@ -164,6 +164,17 @@ static sp_dim window_count(const sp_call *call, sp_dim length, sp_dim size) {
   return sp_dim_add(sp_dim_div(sp_dim_sub(length, span), step), 1);
 }
 
+// A longer step reaches no second window either, and would overflow in the count of windows.
+static void limit_step(sp_call *call) {
+  if (sp_range_of(sp_size_attr(call, "step")).low > SP_MAX_TENSOR_BYTES)
+    sp_set_attr(call, "step", SP_ARG(sp_size_of(call->function, SP_MAX_TENSOR_BYTES)));
+}
+
+static sp_value unfold_normalize(sp_call *call) {
+  limit_step(call);
+  return sp_normalize_axis(call);
+}
+
 static sp_type unfold_infer(const sp_call *call) {
   sp_value x = sp_input(call, "x");
   int axis = (int)sp_int_attr(call, "axis");
@@ -215,6 +226,7 @@ static sp_value windows(const sp_call *call, const char *op, sp_value x, sp_arg 
 static sp_value fold_normalize(sp_call *call) {
   sp_require_rank(call, "x", 2, SP_MAX_RANK);
   sp_set_attr(call, "axis", sp_int_arg(sp_axis_attr(call, "axis", sp_input(call, "x")->rank - 1)));
+  limit_step(call);
   if (!sp_computes_wider(call)) return NULL;
   return sp_cast(
       windows(call, "fold", sp_widen(sp_input(call, "x"), NULL), *sp_attr(call, "length")),
@@ -251,7 +263,7 @@ static const sp_op_spec ops[] = {
      "Sliding windows: the axis becomes two, and element [i, j] of them is element i * step + j * "
      "dilation of x.",
      "%x: f32[n, w + 2] | unfold(%x, axis=-1, size=3, step=2)", .grad = unfold_grad,
-     .normalize = sp_normalize_axis, .infer = unfold_infer, .evaluate = unfold_evaluate,
+     .normalize = unfold_normalize, .infer = unfold_infer, .evaluate = unfold_evaluate,
      .only_moves = true},
     {"fold", "x: number, *, axis: int, length: size, step: size = 1, dilation: size = 1",
      "The adjoint of unfold: adds the windows on the axis and the next into one axis of that "
