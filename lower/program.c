@@ -197,9 +197,10 @@ static sp_status execute(sp_run run, host_call call, sp_error *error) {
   if (!program->native && pthread_mutex_lock(&program->turn) != 0)
     return refuse(error, "the reference evaluator cannot run a program from inside its own run");
   bool few[1024];
-  sp_float_mode hosts_mode = sp_set_float_mode(sp_mode_for_kernels());
+  sp_float_mode hosts_mode = sp_get_float_mode(), mode = sp_mode_for_kernels(hosts_mode);
+  if (mode != hosts_mode) sp_write_float_mode(mode);
   bool done = attempt(&run, &call, few, SP_COUNT(few));
-  sp_set_float_mode(hosts_mode);
+  if (mode != hosts_mode) sp_write_float_mode(hosts_mode);
   sp_status status = done ? SP_OK : run.context->raised.status;
   if (!done && error) *error = run.context->raised;
   for (int i = 0; !done && run.is_ours && i < call.result_count; i++) {

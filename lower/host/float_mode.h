@@ -44,6 +44,6 @@ static inline sp_float_mode sp_set_float_mode(sp_float_mode mode) {
   return before;
 }
 
-static inline sp_float_mode sp_mode_for_kernels(void) {
-  return SP_PLAIN_MODE | (sp_get_float_mode() & SP_FLUSH_BITS);
+static inline sp_float_mode sp_mode_for_kernels(sp_float_mode hosts) {
+  return SP_PLAIN_MODE | (hosts & SP_FLUSH_BITS);
 }
