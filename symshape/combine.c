@@ -99,6 +99,27 @@ static sp_dim merge_members(sp_dim_kind kind, sp_dim a, sp_dim b) {
   return result;
 }
 
+static bool is_min_or_max(sp_dim atom) {
+  return atom->kind == SP_DIM_MIN || atom->kind == SP_DIM_MAX;
+}
+
+// Bounds from data are clamped near the ends of 64 bits, where moving a sum inside would overflow.
+bool sp_is_extreme(sp_dim dim) {
+  int count = 0;
+  for (int i = 0; i < sp_term_count(dim); i++) count += is_min_or_max(sp_term_at(dim, i).monomial);
+  return count == 1 && (!dim->from_data || is_min_or_max(dim));
+}
+
+sp_extreme sp_as_extreme(sp_dim dim) {
+  sp_term term = sp_term_at(dim, 0);
+  for (int i = 1; !is_min_or_max(term.monomial); i++) term = sp_term_at(dim, i);
+  sp_dim rest = sp_linear(dim, -term.coefficient, term.monomial);
+  sp_extreme extreme = {.is_max = (term.monomial->kind == SP_DIM_MAX) == (term.coefficient > 0)};
+  for (int i = 0; i < 2; i++)
+    extreme.cases[i] = sp_linear(rest, term.coefficient, sp_operand(term.monomial, i));
+  return extreme;
+}
+
 // A comparison keeps both sides, so that a failed check can show them.
 sp_dim sp_combine(sp_dim_kind kind, sp_dim a, sp_dim b) {
   switch (kind) {

@@ -58,8 +58,8 @@ sp_dim sp_merged_quotient(sp_dim atom) {
 }
 
 // (x + k * b) // (b * c) == (x // b + k) // c, if c is not negative. With constant divisors the
-// definitions already say so. It also holds if a division by 0 gives 0, unless only x // b + k has
-// one.
+// definitions already say so. In a branch that is not taken b or c may be 0. With 0 as the value of
+// each such division the equation still holds, unless b is 0 and k is not.
 sp_dim sp_relate_quotients(sp_dim fine, sp_dim coarse) {
   if (fine->kind != SP_DIM_FLOOR_DIV || coarse->kind != SP_DIM_FLOOR_DIV) return NULL;
   sp_dim b = sp_operand(fine, 1), product = sp_operand(coarse, 1);

@@ -57,6 +57,7 @@ struct sp_expr {
   sp_dim_kind kind;
   int id, count, depth, size;  // `size` counts the leaves and atoms of the printed tree.
   bool from_data, is_factored;
+  bool is_size_bound;  // It is a fact only because a tensor has that size.
   int64_t constant;
   const sp_term *terms;  // Operands too, with a coefficient of 0.
   sp_symbol *symbol;
@@ -159,6 +160,7 @@ sp_range sp_tight_range(sp_dim dim);
 
 // facts.c
 void sp_learn(sp_dim condition);               // The caller knows that it is not refuted.
+void sp_learn_size(sp_dim size);               // That it is at least 0, since a tensor has it.
 void sp_require_consistent(sp_dim condition);  // Fails, naming the facts that refute it.
 void sp_forget_facts(sp_shapes *shapes, int keep);
 

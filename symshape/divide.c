@@ -71,6 +71,68 @@ static sp_dim common_factor(sp_dim a, sp_dim b) {
   return NULL;
 }
 
+// Any function of an atom with only two values is a line: (x % 2 + 1) // 2 is x % 2.
+static sp_dim divide_two_values(sp_dim a, int64_t b) {
+  if (sp_term_count(a) != 1) return NULL;
+  sp_dim atom = sp_term_at(a, 0).monomial;
+  sp_range values = sp_range_of(atom);
+  int64_t at_one;
+  if (values.low != 0 || values.high != 1 ||
+      !sp_try_add(a->constant, sp_term_at(a, 0).coefficient, &at_one))
+    return NULL;
+  int64_t first = sp_floor_quotient(a->constant, b);
+  return sp_linear(sp_const(a->shapes, first), sp_floor_quotient(at_one, b) - first, atom);
+}
+
+// (max(u, v) + y) // b = max((u + y) // b, (v + y) // b), and so for min. That is worth it if one
+// of the two always wins, as with the padding max(k - 1 - (h - 1) % s, 0) of a stride s.
+static const void *divide_extreme(sp_dim quotient) {
+  sp_extreme split = sp_as_extreme(sp_operand(quotient, 0));
+  sp_dim b = sp_operand(quotient, 1), first = sp_floor_divide(split.cases[0], b);
+  sp_dim cases[] = {first, sp_floor_divide(split.cases[1], b)};
+  for (int i = 0; i < 2; i++) {
+    sp_dim other = cases[1 - i];
+    if (sp_holds(split.is_max ? sp_dim_ge(cases[i], other) : sp_dim_le(cases[i], other)))
+      return cases[i];
+  }
+  return NULL;
+}
+
+// (k * (x % c) + y) // b = (k * x + y) // b - k * c / b * (x // c), where b divides k * c. That is
+// worth it if y cancels x, as in (x - x % 4 + 3) // 4.
+static const void *divide_inner_remainder(sp_dim quotient) {
+  sp_dim a = sp_operand(quotient, 0), b = sp_operand(quotient, 1);
+  for (int i = 0; i < a->count; i++) {
+    sp_term term = a->terms[i];
+    if (term.monomial->kind != SP_DIM_MOD) continue;
+    sp_dim x = sp_operand(term.monomial, 0), c = sp_operand(term.monomial, 1);
+    sp_division times = sp_divide(sp_scaled(term.coefficient, c), b);
+    if (sp_dim_is(c, 0) || !sp_dim_is(times.rest, 0)) continue;
+    sp_dim rest = sp_simplify(sp_linear(a, term.coefficient, sp_linear(x, -1, term.monomial)));
+    if (rest->size >= a->size) continue;
+    sp_dim result =
+        sp_linear(sp_floor_divide(rest, b), -1, sp_multiply(times.quotient, sp_floor_divide(x, c)));
+    if (result->size < quotient->size) return result;
+  }
+  return NULL;
+}
+
+static bool has_remainder_term(sp_dim a) {
+  for (int i = 0; a->kind == SP_DIM_ADD && i < a->count; i++) {
+    if (sp_operand(a, i)->kind == SP_DIM_MOD) return true;
+  }
+  return false;
+}
+
+static sp_dim divide_by_cases(sp_dim a, sp_dim b) {
+  sp_dim plain = divide_two_values(a, b->constant);
+  if (!plain && sp_is_extreme(a))
+    plain = sp_within_limits(divide_extreme, sp_intern_pair(SP_DIM_FLOOR_DIV, a, b));
+  if (!plain && has_remainder_term(a))
+    plain = sp_within_limits(divide_inner_remainder, sp_intern_pair(SP_DIM_FLOOR_DIV, a, b));
+  return plain;
+}
+
 static sp_dim divide_by_constant(sp_dim a, int64_t b) {
   sp_shapes *shapes = a->shapes;
   if (leads_negative(a)) {  // a // b = -((b - 1 - a) // b)
@@ -117,19 +179,17 @@ static sp_dim divide_rest(sp_dim a, sp_dim b) {
 
 // Padding to a multiple gives sums such as x + -x % c. Only as c * ((x + c - 1) // c) does that
 // show what divides it.
-static sp_dim as_dividend(sp_dim a) {
-  for (int i = 0; a->kind == SP_DIM_ADD && i < a->count; i++) {
-    if (sp_operand(a, i)->kind == SP_DIM_MOD) return sp_simplify(a);
-  }
-  return a;
-}
+static sp_dim as_dividend(sp_dim a) { return has_remainder_term(a) ? sp_simplify(a) : a; }
 
 // A division by the constant 0 stays as it is: it may stand in a branch that is never taken.
 sp_dim sp_floor_divide(sp_dim a, sp_dim b) {
   if (sp_dim_is(b, 0)) return sp_intern_pair(SP_DIM_FLOOR_DIV, a, b);
   if (sp_is_constant(b) && b->constant < 0)
     return sp_floor_divide(sp_scaled(-1, a), sp_scaled(-1, b));
-  sp_division parts = sp_divide(as_dividend(a), b);
+  a = as_dividend(a);
+  sp_dim plain = sp_is_constant(b) && b->constant > 1 ? divide_by_cases(a, b) : NULL;
+  if (plain) return plain;
+  sp_division parts = sp_divide(a, b);
   return sp_linear(parts.quotient, 1, divide_rest(parts.rest, b));
 }
 

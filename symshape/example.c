@@ -20,7 +20,7 @@ static void add_facts(sp_dims *conditions, sp_dims *symbols) {
     if (symbol->replacement) add_symbols(symbols, symbol->replacement);
     for (int j = symbol->facts.count - 1; j >= 0 && conditions->count <= MOST_FACTS; j--) {
       sp_dim fact = symbol->facts.items[j];
-      if (!sp_mark_sampled(fact) || !sp_is_usable_fact(fact)) continue;
+      if (!sp_mark_sampled(fact) || !sp_is_usable_fact(fact, conditions->items[0])) continue;
       SP_PUSH(&fact->shapes->scratch, conditions, fact);
       add_symbols(symbols, fact);
     }
@@ -44,7 +44,7 @@ static bool try_special(sp_dims conditions, sp_dim symbol) {
 // The first `asked` symbols are those of the question. Of a long one, the last is often the odd one
 // out, as x is in broadcast(a, b, ...) == x.
 static bool try_points(sp_dims conditions, sp_dims symbols, int asked) {
-  static const int64_t usual[] = {1, 2, 0, ROUND_SIZE, ROUND_SIZE + 1, UINT32_MAX};
+  static const int64_t usual[] = {1, 2, 0, ROUND_SIZE, ROUND_SIZE + 1, 1 << 20, (int64_t)1 << 45};
   for (int i = 0; i < SP_COUNT(usual); i++) {
     if (sp_all_hold_at(conditions, (sp_point){.usual_value = usual[i]})) return true;
   }

@@ -15,13 +15,17 @@ static bool learn_at_least(sp_dim dim, int sign, int64_t least);
 
 // With the sign of 1 this is min(a, b) >= least, which bounds both operands, or max(a, b) >= least,
 // which bounds one if the other is too small. The sign of -1 swaps min and max.
-static bool learn_extreme(sp_dim extreme, int sign, int64_t least) {
-  sp_dim a = sp_operand(extreme, 0), b = sp_operand(extreme, 1);
-  if ((extreme->kind == SP_DIM_MIN) == (sign > 0)) {
-    bool is_absorbed = learn_at_least(a, sign, least);
-    return learn_at_least(b, sign, least) && is_absorbed;
+static bool learn_extreme(sp_extreme extreme, int sign, int64_t least) {
+  if (extreme.is_max != (sign > 0)) {
+    bool is_absorbed = learn_at_least(extreme.cases[0], sign, least);
+    return learn_at_least(extreme.cases[1], sign, least) && is_absorbed;
   }
-  return sp_is_constant(b) && sign * b->constant < least && learn_at_least(a, sign, least);
+  for (int i = 0; i < 2; i++) {
+    sp_range other = sp_range_of(extreme.cases[1 - i]);
+    if (sign > 0 ? other.high < least : other.low > -least)
+      return learn_at_least(extreme.cases[i], sign, least);
+  }
+  return false;
 }
 
 // Learns sign * dim >= least by undoing one operation at a time, down to a symbol. So each check in
@@ -34,13 +38,13 @@ static bool learn_at_least(sp_dim dim, int sign, int64_t least) {
     narrow(dim, sign > 0 ? least : INT64_MIN, sign > 0 ? INT64_MAX : -least);
     return true;
   }
-  if (dim->kind == SP_DIM_MIN || dim->kind == SP_DIM_MAX) return learn_extreme(dim, sign, least);
   sp_dim x = sp_operand(dim, 0);
-  if (dim->kind == SP_DIM_ADD) {  // c * x + k >= l is x >= ceil((l - k) / c)
+  if (dim->kind == SP_DIM_ADD && dim->count == 1) {  // c * x + k >= l is x >= ceil((l - k) / c)
     int64_t c = sign * dim->terms[0].coefficient;
-    return dim->count == 1 && sp_try_add(least, -sign * dim->constant, &least) &&
+    return sp_try_add(least, -sign * dim->constant, &least) &&
            learn_at_least(x, c > 0 ? 1 : -1, -sp_floor_quotient(-least, llabs(c)));
   }
+  if (sp_is_extreme(dim)) return learn_extreme(sp_as_extreme(dim), sign, least);
   // x // c >= l is x >= l * c, and -(x // c) >= l is -x >= l * c - (c - 1).
   sp_dim c = sp_operand(dim, 1);
   return dim->kind == SP_DIM_FLOOR_DIV && sp_is_constant(c) && c->constant > 0 &&
@@ -129,6 +133,7 @@ static void record(sp_dim fact, bool is_absorbed) {
 static void absorb(sp_dim given) {
   sp_dim fact = sp_simplify(given);
   ((struct sp_expr *)fact)->stated_in = fact->shapes->fact_set;
+  ((struct sp_expr *)fact)->is_size_bound = given->is_size_bound;
   if (fact->kind == SP_DIM_AND) {
     absorb(sp_operand(fact, 0));
     absorb(sp_operand(fact, 1));
@@ -153,6 +158,14 @@ void sp_learn(sp_dim condition) {
   }
   absorb(condition);
   sp_leave(shapes->context);
+}
+
+void sp_learn_size(sp_dim size) {
+  if (sp_range_of(size).low >= 0) return;
+  sp_dim bound = sp_dim_ge(size, 0);
+  if (sp_holds(bound)) return;
+  ((struct sp_expr *)bound)->is_size_bound = true;
+  sp_learn(bound);
 }
 
 // Makes the symbols reflect these facts alone; NULL entries are skipped.

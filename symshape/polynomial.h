@@ -73,6 +73,15 @@ sp_dim sp_divide_coefficients(sp_dim dim, int64_t divisor);
 // combine.c: whether each operand of `part` is one of `whole`, as nested min, max or broadcast.
 bool sp_is_member(sp_dim_kind kind, sp_dim part, sp_dim whole);
 
+// A sum with one min or max among its terms is itself one: y - min(u, v) = max(y - u, y - v).
+typedef struct {
+  bool is_max;
+  sp_dim cases[2];
+} sp_extreme;
+
+bool sp_is_extreme(sp_dim dim);
+sp_extreme sp_as_extreme(sp_dim dim);
+
 // divide.c
 typedef struct {
   sp_dim quotient, rest;  // a = quotient * b + rest
@@ -92,8 +101,8 @@ sp_dim sp_in_fewest_atoms(sp_dim dim);
 // Whether any fact says more about the symbols of `dim` than their ranges do.
 bool sp_has_related_symbol(sp_dim dim);
 
-// prove.c: false for a fact that is too long for the prover, or that the ranges now imply.
-bool sp_is_usable_fact(sp_dim fact);
+// prove.c: false for a fact that is too long for the prover, or would only slow it down.
+bool sp_is_usable_fact(sp_dim fact, sp_dim question);
 
 // example.c: true only if `condition` holds at some values that the facts allow.
 bool sp_has_example(sp_dim condition);

@@ -38,14 +38,20 @@ static bool is_stated(sp_dim_kind kind, sp_dim a, sp_dim b) {
          (is_symmetric && is_fact(sp_intern_pair(kind, b, a)));
 }
 
-// That a count of elements is not negative is often stated before the bounds that imply it. It
-// would then bring its products into every proof about their symbols.
-bool sp_is_usable_fact(sp_dim fact) {
+static bool compares_products(sp_dim condition) {
+  sp_dim a = sp_operand(condition, 0), b = sp_operand(condition, 1);
+  if (condition->kind >= SP_DIM_AND) return compares_products(a) || compares_products(b);
+  return sp_has_product(a) || sp_has_product(b);
+}
+
+// A gradient's parameter may have a count of elements as its size, and that this is not negative is
+// known before the checks that imply it. It must not bring its products into every proof.
+bool sp_is_usable_fact(sp_dim fact, sp_dim question) {
   if (fact->size > 2 * SP_MAX_VARIABLES) return false;
-  if (fact->kind >= SP_DIM_AND) return true;
+  if (fact->kind >= SP_DIM_AND || !compares_products(fact)) return true;
+  if (fact->is_size_bound && !compares_products(question)) return false;
   sp_dim difference = sp_linear(sp_operand(fact, 0), -1, sp_operand(fact, 1));
-  return !sp_has_product(difference) ||
-         compare_with_zero(fact->kind, sp_range_of(difference)) != SP_PROVED;
+  return compare_with_zero(fact->kind, sp_range_of(difference)) != SP_PROVED;
 }
 
 static bool has_case(sp_dim cases, sp_dim wanted) {

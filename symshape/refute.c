@@ -75,7 +75,7 @@ static void gather(problem *p) {
     if (symbol->replacement) add_condition(p, sp_dim_eq(monomial, symbol->replacement));
     for (int i = symbol->facts.count - 1; i >= 0 && p->fact_count < MAX_FACTS; i--) {
       sp_dim fact = symbol->facts.items[i];
-      if (sp_is_usable_fact(fact)) p->fact_count += add_condition(p, fact);
+      if (sp_is_usable_fact(fact, p->conditions[0])) p->fact_count += add_condition(p, fact);
     }
   }
 }

@@ -50,7 +50,7 @@ sp_value sp_new_value(sp_function *f, const sp_node *node, const sp_type *type) 
   sp_dim *dims = SP_COPY(&f->arena, type->shape.dims, type->shape.rank);
   for (int i = 0; i < type->shape.rank; i++) {
     if (node) dims[i] = sp_simplify(dims[i]);
-    sp_know_size(dims[i]);
+    sp_learn_size(dims[i]);
   }
   *value = (struct sp_result){f, node, f->value_count++, type->shape.rank, type->dtype, dims};
   return value;

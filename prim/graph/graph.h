@@ -172,8 +172,6 @@ void sp_assume(sp_function *f, sp_dim condition);
 void sp_check_range(sp_value x, sp_dim start, sp_dim end);
 // The one element of an integer tensor as a dim: what is known of it, or a new symbol.
 sp_dim sp_size_from(sp_value x);
-// Records that a tensor's dim, valid by construction, is at least 0.
-void sp_know_size(sp_dim dim);
 // `file` may be NULL. The caller fills blob->data, and passes the blob to sp_add_weight at once.
 sp_blob *sp_new_blob(sp_context *context, size_t size, const char *file, int64_t offset);
 void sp_release_blob(sp_context *context, sp_blob *blob);

@@ -170,10 +170,6 @@ sp_dim sp_size_from(sp_value x) {
   return symbol;
 }
 
-void sp_know_size(sp_dim dim) {
-  if (sp_range_of(dim).low < 0 && !sp_holds(sp_dim_ge(dim, 0))) sp_learn(sp_dim_ge(dim, 0));
-}
-
 sp_blob *sp_new_blob(sp_context *context, size_t size, const char *file, int64_t offset) {
   enum { ALIGNMENT = 64 };
   size_t name = file ? strlen(file) + 1 : 0;

@@ -103,6 +103,14 @@ static sp_axes mirror_backward_axes(bounds *b) {
   return mirrored;
 }
 
+// An end that equals the size in another form stays if the slice's length is then shorter. So the
+// gradient of a pad has the very sizes of the pad's operand.
+static bool is_open_end(sp_dim start, sp_dim end, sp_dim size) {
+  if (!sp_same_dim(end, size)) return false;
+  return end == size || sp_dim_is(start, 0) ||
+         sp_simplify(sp_dim_sub(size, start))->size <= sp_simplify(sp_dim_sub(end, start))->size;
+}
+
 static sp_value slice_normalize(sp_call *call) {
   sp_value x = sp_input(call, "x");
   bounds b = read_bounds(call);
@@ -120,7 +128,7 @@ static sp_value slice_normalize(sp_call *call) {
       end = sp_dim_min(end, sp_dim_add(b.start[axis], 1));
       b.step[axis] = sp_size_of(call->function, 1);
     }
-    b.limit[axis] = sp_same_dim(end, size) ? NULL : end;
+    b.limit[axis] = is_open_end(b.start[axis], end, size) ? NULL : end;
     if (sp_dim_is(b.start[axis], 0) && !b.limit[axis] && sp_dim_is(b.step[axis], 1))
       b.axes &= ~SP_AXIS(axis);
   }
@@ -128,17 +136,17 @@ static sp_value slice_normalize(sp_call *call) {
   return b.axes ? NULL : x;
 }
 
-// A clamped start repeats the end, so `end - start` doubles in size with each slice of a slice. A
-// long one uses e - min(a, b) = max(e - a, e - b), or its mirror; a short one stays, since the
-// lengths of neighbouring slices then cancel.
+// A clamped start repeats the end, so `end - start` doubles in size with each slice of a slice. It
+// uses e - min(a, b) = max(e - a, e - b), or its mirror. A short one stays unless that halves it,
+// since the lengths of neighbouring slices then cancel.
 static sp_dim span_between(sp_dim start, sp_dim end) {
   enum { LONGEST_PLAIN_SPAN = 16 };
   sp_dim span = sp_dim_sub(end, start);
-  if (span->size <= LONGEST_PLAIN_SPAN || (start->kind != SP_DIM_MIN && start->kind != SP_DIM_MAX))
-    return span;
+  if (start->kind != SP_DIM_MIN && start->kind != SP_DIM_MAX) return span;
   sp_dim a = span_between(sp_operand(start, 0), end), b = span_between(sp_operand(start, 1), end);
   sp_dim other = start->kind == SP_DIM_MIN ? sp_dim_max(a, b) : sp_dim_min(a, b);
-  return other->size < span->size ? other : span;
+  int most = span->size > LONGEST_PLAIN_SPAN ? span->size - 1 : span->size / 2;
+  return other->size <= most ? other : span;
 }
 
 static sp_type slice_infer(const sp_call *call) {
@@ -148,7 +156,7 @@ static sp_type slice_infer(const sp_call *call) {
     if (!b.start[axis]) continue;
     sp_dim span =
         span_between(b.start[axis], b.limit[axis] ? b.limit[axis] : type.shape.dims[axis]);
-    sp_know_size(span);
+    sp_learn_size(span);
     type.shape.dims[axis] = sp_dim_div(sp_dim_add(span, sp_dim_sub(b.step[axis], 1)), b.step[axis]);
   }
   return type;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "prim/tensor/tensor.h"
-#include "symshape/dim.h"
+#include "symshape/polynomial.h"
 #include "tests/support/support.h"
 
 __extension__ typedef __int128 wide;
@@ -139,6 +139,13 @@ static void check_answer(const sample *s, const sample *fact, sp_truth truth, co
   }
 }
 
+static const void *if_refuted(sp_dim condition) { return sp_refute(condition) ? condition : NULL; }
+
+// A false claim seldom gets past the search for a counterexample, which would hide a wrong lemma.
+static void check_refutation(const sample *s, const sample *fact, sp_dim claim, const char *label) {
+  if (sp_within_limits(if_refuted, sp_dim_not(claim))) check_answer(s, fact, SP_PROVED, label);
+}
+
 static void check_bounds(const sample *s, const sample *fact, sp_dim dim, const char *label) {
   sp_range range = sp_range_of(dim);
   for (int i = 0; i < POINTS; i++) {
@@ -163,7 +170,11 @@ static void run_trial(int seed, const sample *fact, const sample *s, tally *tota
   if (simplified) {
     sp_truth truth = sp_is_condition(simplified) ? sp_dim_prove(dim) : SP_UNKNOWN;
     check_answer(s, fact, truth, label);
-    if (!sp_is_condition(simplified)) check_bounds(s, fact, simplified, label);
+    if (!sp_is_condition(simplified)) {
+      check_bounds(s, fact, simplified, label);
+    } else if (truth == SP_UNKNOWN) {
+      check_refutation(s, fact, simplified, label);
+    }
     total->compared += compare_values(shapes, s, fact, simplified, label);
     total->decided += truth != SP_UNKNOWN;
     check_text(shapes, s, fact, simplified, label);
@@ -214,6 +225,8 @@ static const char *const patterns[][2] = {
     {"xyml<", "xl<"},
     {"xkmym1G", "xy*1G"},
     {"xkMyMl<", "xy+"},
+    {"xx1-km-lG", "xkl+G"},
+    {"yxkM-l<", "yx-"},
     // Products of sizes: their bounds, signs and factors.
     {"xkGylG&", "xk-yl-*"},
     {"xkGylG&", "xk-yl-*z*0G"},
@@ -233,6 +246,12 @@ static const char *const patterns[][2] = {
     {"00=", "xk/kxk/l%-+l/"},
     {"z0G", "xyz*%y/"},
     {"00=", "xkl*%k/"},
+    {"00=", "xxk%-l+k/"},
+    {"00=", "xlxl/k%*-y+kl*/"},
+    {"00=", "x2%k*l+y/"},
+    {"00=", "x1mk*l-2/"},
+    {"00=", "xlx1-k%-0M+y-k/"},
+    {"00=", "xxylmm-k/"},
     // Nested quotients, also where a divisor may be 0 in a branch that is not taken.
     {"y1Gz1G&", "xy/z/xyz*/="},
     {"y1Gz1G&", "xy/z/xz/y/="},
@@ -241,6 +260,9 @@ static const char *const patterns[][2] = {
     {"z1G", "y0=1xy/z/?y0=0xyz*/?="},
     {"z1G", "y0=1xy/k+z/?y0=0xky*+yz*/?="},
     {"y1G", "z0=1xy/z/?z0=0xyz*/?="},
+    {"y1Gz1G&", "xy/0z-/xy0z-*/="},
+    {"y1G", "xy/z2-/xyz2-*/="},
+    {"z1G", "y0=0xy/k+z/?y0=0xky*+yz*/?=y1G&"},
     // The order of products and quotients.
     {"y1GzyG&", "xy/xz/G"},
     {"yxG", "yy*xx*G"},

@@ -64,6 +64,28 @@ static const onnx_case shape_code[] = {
 
 Test(onnx, shape_code) { expect_onnx_cases(shape_code, SP_COUNT(shape_code)); }
 
+#define SAME(from, to, kernel, stride)                                    \
+  to " = MaxPool(" from ", kernel_shape=[" #kernel "], strides=[" #stride \
+     "], auto_pad=\"SAME_UPPER\");"
+
+static const onnx_case chains[] = {
+    {13, "x: f32[1, 1, w]",
+     SAME("x", "a", 2, 3) SAME("a", "b", 3, 2) SAME("b", "y", 2, 4) "return y",
+     "f32[1, 1, (w + 23) // 24]"},
+    {13, "x: f32[1, 1, w]",
+     "a = MaxPool(x, kernel_shape=[3], strides=[2], ceil_mode=1);"
+     "y = AveragePool(a, kernel_shape=[2], strides=[2], ceil_mode=1); return y",
+     "f32[1, 1, (w + 2) // 4]"},
+    {13, INTEGERS "x: f32[1, 1, w]", "y = Slice(x, one, minus, two); return y",
+     "f32[1, 1, max(w - 2, 0)]"},
+    // The pool needs the crop to leave something, so its clamps fall away.
+    {13, INTEGERS "x: f32[1, 1, w]",
+     "a = Slice(x, one, minus, two); y = MaxPool(a, kernel_shape=[2], strides=[2]); return y",
+     "f32[1, 1, w // 2 - 1]"},
+};
+
+Test(onnx, sizes_after_chains_of_windows) { expect_onnx_cases(chains, SP_COUNT(chains)); }
+
 #define NARROWED(steps) \
   "s = Shape(x); i = Cast(s, to=6);" steps "; k = Cast(j, to=7); y = ConstantOfShape(k); return y"
 
