@@ -111,3 +111,22 @@ sp_number sp_scalar_number(const sp_arg *scalar, sp_dtype dtype) {
   return sp_convert((sp_number){.integer = integer}, scalar->kind == SP_ARG_UINT ? SP_U64 : SP_I64,
                     dtype);
 }
+
+void sp_add_carrier(sp_node *node, sp_dim size, sp_value value) {
+  if (sp_is_constant(size) || sp_node_size_value(node, size)) return;
+  bool is_used = false;
+  for (int i = node->op->operand_count; i < node->op->params.count; i++) {
+    for (int j = 0; j < sp_item_count(&node->args[i]) && !is_used; j++) {
+      is_used = sp_item(&node->args[i], j)->kind == SP_ARG_DIM &&
+                sp_item(&node->args[i], j)->as.dim == size;
+    }
+  }
+  if (is_used) SP_PUSH(&node->function->arena, &node->carriers, (sp_carrier){size, value});
+}
+
+sp_value sp_node_size_value(const sp_node *node, sp_dim size) {
+  for (int i = 0; node && i < node->carriers.count; i++) {
+    if (node->carriers.items[i].size == size) return node->carriers.items[i].value;
+  }
+  return NULL;
+}

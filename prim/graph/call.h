@@ -95,6 +95,8 @@ sp_value sp_normalize_axis(sp_call *call);
 sp_axes sp_axes_attr(const sp_call *call, const char *name, int rank);
 void sp_set_attr(sp_call *call, const char *name, sp_arg arg);
 void sp_require_rank(const sp_call *call, const char *name, int least, int most);
+// Notes that a size in the node's attributes is written as `value`.
+void sp_add_carrier(sp_node *node, sp_dim size, sp_value value);
 // In an evaluator: the value of a size, and of a `scalar` attribute.
 int64_t sp_known_size(sp_dim size);
 sp_number sp_scalar_number(const sp_arg *scalar, sp_dtype dtype);

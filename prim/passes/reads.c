@@ -150,25 +150,6 @@ static sp_value write_size(reader *d, sp_dim dim) {
   return value;
 }
 
-void sp_add_carrier(sp_node *node, sp_dim size, sp_value value) {
-  if (sp_is_constant(size) || sp_node_size_value(node, size)) return;
-  bool is_used = false;
-  for (int i = node->op->operand_count; i < node->op->params.count; i++) {
-    for (int j = 0; j < sp_item_count(&node->args[i]) && !is_used; j++) {
-      is_used = sp_item(&node->args[i], j)->kind == SP_ARG_DIM &&
-                sp_item(&node->args[i], j)->as.dim == size;
-    }
-  }
-  if (is_used) SP_PUSH(&node->function->arena, &node->carriers, (sp_carrier){size, value});
-}
-
-sp_value sp_node_size_value(const sp_node *node, sp_dim size) {
-  for (int i = 0; node && i < node->carriers.count; i++) {
-    if (node->carriers.items[i].size == size) return node->carriers.items[i].value;
-  }
-  return NULL;
-}
-
 static void collect_size(sp_dim dim, void *data) {
   sp_dims *sizes = data;
   if (!sp_is_constant(dim)) SP_PUSH(&dim->shapes->arena, sizes, sp_simplify(dim));

@@ -1,4 +1,4 @@
-#include "prim/passes/passes.h"
+#include "prim/graph/replay.h"
 
 const char *sp_parameter_label(sp_arena *arena, const sp_function *f, int index) {
   const char *name = f->parameters.items[index]->name;

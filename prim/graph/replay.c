@@ -1,4 +1,4 @@
-#include "prim/passes/passes.h"
+#include "prim/graph/replay.h"
 
 typedef struct {
   const sp_function *from;

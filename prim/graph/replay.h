@@ -1,0 +1,44 @@
+// Replaying a function's live statements into another, through the same constructor.
+#pragma once
+
+#include "prim/graph/call.h"
+
+typedef struct {
+  const sp_function *from;
+  sp_function *to;
+  sp_arena *arena;   // Freed when the pass ends.
+  sp_value *values;  // By the old value's id.
+  sp_table dims;
+  void *data;
+  bool widens_floats;  // Every floating-point type becomes f64.
+} sp_replay;
+
+// replay.c
+sp_function *sp_run_pass(const sp_function *from, void (*pass)(sp_replay *r), void *data);
+// For a pass that needs the result of another: runs `pass` on `temporary`, and frees that.
+sp_function *sp_run_pass_and_free(sp_function *temporary, void (*pass)(sp_replay *r), void *data);
+sp_dim sp_replay_dim(sp_replay *r, sp_dim dim);
+sp_type sp_replay_type(sp_replay *r, sp_value value);
+sp_arg *sp_replay_args(sp_replay *r, const sp_node *node);
+void sp_replay_symbol(sp_replay *r, sp_dim symbol);
+// A symbol that r->dims already maps is not made again.
+void sp_replay_first_parameters(sp_replay *r, int count);
+void sp_replay_parameters(sp_replay *r);
+// Each `assume` on the parameters' symbols, so that all that follows may use it; checks too, if
+// asked.
+void sp_replay_facts_first(sp_replay *r, bool checks_too);
+void sp_replay_node(sp_replay *r, const sp_node *node);
+void sp_replay_body(sp_replay *r);
+void sp_replay_result(sp_replay *r, int index);
+void sp_replay_results(sp_replay *r);
+void sp_replay_all(sp_replay *r);
+
+// parameters.c: how the symbols follow from the dims of all parameters, taken in order.
+typedef struct {
+  sp_dims dims;
+  sp_ints parameter, axis;  // Of each dim.
+  sp_solutions solutions;
+} sp_parameter_plan;
+
+sp_parameter_plan sp_solve_parameters(sp_arena *arena, const sp_function *f);
+const char *sp_parameter_label(sp_arena *arena, const sp_function *f, int index);
