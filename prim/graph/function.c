@@ -70,6 +70,11 @@ sp_value sp_add_parameter(sp_function *f, const char *name, const sp_type *type)
   return value;
 }
 
+bool sp_is_seed(sp_value parameter) {
+  return parameter->dtype == SP_I64 && !parameter->rank &&
+         sp_same_text(parameter->name, SP_SEED_NAME);
+}
+
 void sp_add_result(sp_function *f, sp_value value) { sp_add_named_result(f, value, NULL); }
 
 void sp_add_named_result(sp_function *f, sp_value value, const char *name) {

@@ -136,7 +136,8 @@ static void add_backward_parameter(sp_replay *r, sp_value old) {
                                    ? sp_replay_dim(r, dim)
                                    : sp_new_symbol(&r->to->shapes, NULL, false, 0));
   }
-  r->values[old->id] = sp_add_parameter(r->to, old->name, &type);
+  // Backward must draw what forward drew, so its seed is no longer one that may be left out.
+  r->values[old->id] = sp_add_parameter(r->to, sp_is_seed(old) ? "saved_seed" : old->name, &type);
 }
 
 // A kept composite's checks are hidden in it, and so are not among the facts that backward repeats.

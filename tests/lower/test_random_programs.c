@@ -26,6 +26,7 @@ static const char *const rounding_calls[] = {
     "softmax($x, axis=$a)",
     "layer_norm($x, axis=$a, epsilon=0.5)",
     "rms_norm($x, $y, epsilon=0.5)",
+    "$t = shape($x); $u = normal(%seed, shape=$t, dtype=$f); add($x, $u)",
     "cumsum($x, axis=$a)",
     "$t = tanh($x); cumprod($t, axis=$a)",
     "matmul($x, $y)",
@@ -78,6 +79,7 @@ static const char *const exact_calls[] = {
 // A last bit can change these results or their gradients by much, so they take exact operands only.
 static const char *const jumping_calls[] = {
     "relu($x)",
+    "bernoulli($x, %seed)",
     "abs($x)",
     "maximum($x, $y)",
     "mod($x, 1.5)",

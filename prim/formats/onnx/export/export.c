@@ -100,8 +100,21 @@ static void note_new_sizes(sp_exporter *e, sp_value value) {
   }
 }
 
+// ONNX has no input that a run may leave to chance, so the model draws its own seed.
+static sp_wire draw_seed(sp_exporter *e) {
+  SpOnnx__Node *node = sp_wire_list_node(e, "RandomUniform", NULL, 0);
+  sp_wire_set_attribute(e, node, SP_ATTR("shape", sp_list_arg((sp_arg[]){SP_ARG(1)}, 1)));
+  sp_wire_set_attribute(e, node, SP_ATTR("high", 0x1p53));
+  sp_wire_set_attribute(e, node, SP_ATTR("dtype", sp_dtype_arg(SP_F64)));
+  return sp_wire_reshape(sp_wire_cast(sp_wire_finish(e, node, SP_F64), SP_I64), (sp_shape){0});
+}
+
 static void write_body(sp_exporter *e) {
   sp_nodes nodes = sp_live_nodes(e->f);
+  for (int i = 0; i < e->f->parameters.count; i++) {
+    sp_value parameter = e->f->parameters.items[i];
+    if (sp_is_seed(parameter)) e->wires[parameter->id] = draw_seed(e);
+  }
   sp_export_input_checks(e);
   for (int i = 0; i < nodes.count; i++) {
     const sp_node *node = nodes.items[i];
@@ -120,6 +133,7 @@ static sp_wire name_value(sp_exporter *e, sp_value value, const char *fallback) 
 static void write_inputs(sp_exporter *e) {
   for (int i = 0; i < e->f->parameters.count; i++) {
     sp_value parameter = e->f->parameters.items[i];
+    if (sp_is_seed(parameter)) continue;
     sp_shape shape = sp_export_shape(parameter);
     e->wires[parameter->id] = name_value(e, parameter, "input");
     SP_PUSH(e->arena, &e->graph.inputs, sp_wire_describe(e->wires[parameter->id], &shape));

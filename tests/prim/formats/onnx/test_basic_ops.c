@@ -42,7 +42,6 @@ static const onnx_case activations[] = {
     {13, "x: f32[n]", ONE("Celu(x, alpha=2.0)"), NULL, "[-2, 500]", "[-1.2642411, 500]"},
     {13, "x: f32[n]", ONE("Shrink(x, bias=1.0, lambd=2.0)"), NULL, "[-3, 2, 4]", "[-2, 0, 3]"},
     {13, "x: f32[n]", "y, mask = Dropout(x); return y, mask", NULL, "[3]", "[3]; [true]"},
-    {13, "on: bool[] = true, x: f32[n]", ONE("Dropout(x, _, on)"), .results = "error: training"},
 };
 
 Test(onnx, activations) { expect_onnx_cases(activations, SP_COUNT(activations)); }

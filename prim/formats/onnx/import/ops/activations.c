@@ -1,4 +1,4 @@
-// Activations, the softmax family and Dropout.
+// Activations and the softmax family.
 #include <float.h>
 #include <math.h>
 
@@ -134,29 +134,9 @@ static sp_value over_rows(const sp_onnx_node *node) {
   return sp_reshape(rows, sp_shape_of(x));
 }
 
-static bool is_nonzero(const sp_onnx_node *node, int index, bool fallback) {
-  sp_onnx_reals numbers = sp_onnx_constant_reals(node, index);
-  return numbers.count ? numbers.items[0] != 0 : fallback;
-}
-
-static void dropout(const sp_onnx_node *node) {
-  sp_value x = sp_onnx_input(node, 0);
-  // All of these matter only in training mode.
-  sp_onnx_ignore(node, "seed");
-  sp_onnx_ignore_input(node, 1);
-  if (node->opset < 12) sp_onnx_ignore(node, "ratio");
-  if (is_nonzero(node, 2, false) && is_nonzero(node, 1, true))
-    sp_onnx_refuse(node, "training mode, which is random");
-  sp_onnx_set_output(node, 0, x);
-  if (!sp_onnx_wants(node, 1)) return;
-  sp_dtype mask = node->opset < 10 ? x->dtype : SP_BOOL;
-  sp_onnx_set_output(node, 1, sp_full(node->f, mask, sp_shape_of(x), SP_ARG(1)));
-}
-
 static const sp_onnx_op ops[] = {
     {"Celu", celu, .since = 12},
     {"Clip", clip},
-    {"Dropout", .list_rule = dropout},
     {"Elu", elu},
     {"Gelu", gelu, .since = 20},
     {"HardSigmoid", hard_sigmoid},
