@@ -61,3 +61,13 @@ static inline sp_value sp_peak(sp_value x, sp_axes axes) {
 static inline sp_value sp_log_total(sp_value x, sp_value peak, sp_axes axes) {
   return sp_log(sp_sum(sp_exp(sp_sub(x, peak)), axes, true));
 }
+
+// How many equal elements come straight before each element along the axis, as i64.
+static inline sp_value sp_place_in_run(sp_value x, int axis) {
+  sp_function *f = x->function;
+  sp_dim size = sp_size(x, axis);
+  sp_value delayed = sp_unslice(x, axis, sp_size_of(f, 1), sp_dim_add(size, 1), SP_ARG(0));
+  sp_value place = sp_iota(f, size, axis, x->rank);
+  sp_value starts = sp_where(sp_equal(x, sp_slice(delayed, axis, NULL, size)), 0, place);
+  return sp_sub(place, SP_OP(f, "cummax", SP_ARG(starts), SP_ATTR("axis", axis)));
+}
