@@ -1,7 +1,7 @@
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 
-Python_add_library(symprim_python MODULE WITH_SOABI src/arrays.c src/building.c src/dlpack.c src/family.c
-                   src/module.c src/program.c src/signals.c)
+file(GLOB sources CONFIGURE_DEPENDS src/*.c)
+Python_add_library(symprim_python MODULE WITH_SOABI ${sources})
 symprim_set_flags(symprim_python)
 target_link_libraries(symprim_python PRIVATE symprim::lower Python::NumPy)
 # The module carries its own copy of the library, which must not clash with a host's.

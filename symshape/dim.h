@@ -72,6 +72,7 @@ struct sp_shapes {
   sp_context *context;
   sp_arena arena, scratch;
   sp_table interned, names;
+  sp_table aliases;  // Names that a host has bound to dims that are no symbols of that name.
   sp_dims symbols, facts;
   int count, fact_set, visit, fresh_names;
   int64_t samples;

@@ -82,7 +82,7 @@ const void *sp_within_limits(const void *(*work)(sp_dim), sp_dim dim) {
 
 sp_dim sp_find_symbol(const sp_shapes *shapes, const char *name) {
   sp_dim found = sp_map_get_name(&shapes->names, name);
-  return found && found->symbol->is_named ? found : NULL;
+  return found && found->symbol->is_named ? found : sp_map_get_name(&shapes->aliases, name);
 }
 
 static void set_name(sp_dim symbol, const char *name) {

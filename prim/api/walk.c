@@ -17,6 +17,11 @@ int sp_function_result_count(const sp_function *function) {
 sp_value sp_function_result(const sp_function *function, int index) {
   return function ? item(&function->results, index) : NULL;
 }
+const char *sp_function_result_name(const sp_function *function, int index) {
+  sp_value result = sp_function_result(function, index);
+  if (!result) return NULL;
+  return function->result_names.items[index] ? function->result_names.items[index] : result->name;
+}
 
 int sp_function_node_count(const sp_function *function) {
   if (!function) return 0;

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "prim/graph/call.h"
 
 sp_function *sp_create_function(sp_context *context, const char *name) {
@@ -91,7 +93,21 @@ sp_value sp_real_value(sp_value value) {
 
 void sp_name_value(sp_value value, const char *name) {
   struct sp_result *real = (struct sp_result *)sp_real_value(value);
-  if (!real->name) real->name = sp_arena_string(&value->function->arena, name);
+  sp_function *f = value->function;
+  if (real->name || !name) return;
+  real->name = sp_arena_string(&f->arena, name);
+  if (!real->node || real->node->blob) sp_map_set_name(&f->arena, &f->inputs, name, real);
+}
+
+sp_value sp_find_input(const sp_function *f, const char *name) {
+  sp_value input = sp_map_get_name(&f->inputs, name);
+  return input && input->node && input->node->is_dropped ? NULL : input;
+}
+
+sp_origin sp_origin_for(sp_function *f, sp_origin origin, const char *op) {
+  const char *place = origin.op ? strstr(origin.op, " '") : NULL;
+  origin.op = place ? sp_format(&f->arena, "%s%s", op, place) : op;
+  return origin;
 }
 
 void sp_require_value(const sp_function *f, sp_value value) {

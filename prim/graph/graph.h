@@ -18,6 +18,7 @@ typedef struct {
   int line;                    // and where, in the first text.
   int text_line, text_column;  // The statement's place in the text that was parsed last.
   bool is_from_comment;        // As opposed to the statement's own op and line.
+  bool shows_line;             // Text must state the line, which its own place there will not tell.
 } sp_origin;
 
 // A weight's bytes, shared by every function and program made from it.
@@ -78,6 +79,7 @@ struct sp_function {
   sp_nodes nodes, body;  // All, and the visible ones in order.
   sp_nodes live;         // Cached; `items` is NULL when stale.
   sp_table interned;
+  sp_table inputs;  // The parameters and weights, by name.
   int value_count, effect_count, applications;
   int primal_parameters, primal_results;  // In a result of grad: the old function's counts.
   bool is_gradient;
@@ -87,6 +89,8 @@ struct sp_function {
   void *keeps_data;
   bool inlines_shapes;  // `shape` becomes a constant of dims.
   sp_origin origin;
+  const char *host_place;  // From sp_function_set_source, as is
+  int host_line;           // this.
   struct sp_tape *tape;
   sp_values *rule_results;  // Of the host's rule that is running.
   int depth, hidden_depth, rule_steps;
@@ -113,6 +117,10 @@ void sp_name_value(sp_value value, const char *name);                        // 
 sp_value sp_real_value(sp_value value);  // Behind any stand-ins.
 void sp_require_value(const sp_function *f, sp_value value);
 sp_type sp_type_of(sp_value value);
+// The parameter or weight of that name, or NULL.
+sp_value sp_find_input(const sp_function *f, const char *name);
+// The place and line of `origin`, for another op.
+sp_origin sp_origin_for(sp_function *f, sp_origin origin, const char *op);
 bool sp_is_op(const sp_node *node, const char *name);
 // SP_NOT_PRIMITIVE for NULL, which is the node of a parameter.
 static inline sp_primitive sp_primitive_of(const sp_node *node) {
@@ -181,6 +189,8 @@ void sp_release_blob(sp_context *context, sp_blob *blob);
 // Takes over one reference to the blob, even if it fails.
 sp_value sp_add_weight(sp_function *f, const char *name, const sp_type *type, sp_blob *blob,
                        bool trainable);
+// A weight that holds a copy of the host's tensor, which is checked first.
+sp_value sp_copy_weight(sp_function *f, const char *name, const sp_tensor *tensor, bool trainable);
 const char *sp_check_message(sp_arena *arena, const sp_node *check);
 
 // tape.c

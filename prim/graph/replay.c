@@ -163,6 +163,7 @@ void sp_replay_node(sp_replay *r, const sp_node *node) {
   sp_origin origin = node->origin;
   origin.op = sp_same_text(origin.op, r->to->origin.op) ? r->to->origin.op
                                                         : sp_arena_string(&r->to->arena, origin.op);
+  origin.shows_line |= origin.text_line != 0;
   sp_build_statement(r->to, origin, build_node, &(node_job){r, node});
 }
 

@@ -202,3 +202,16 @@ sp_value sp_add_weight(sp_function *f, const char *name, const sp_type *type, sp
   sp_reveal(node);
   return value;
 }
+
+sp_value sp_copy_weight(sp_function *f, const char *name, const sp_tensor *tensor, bool trainable) {
+  sp_require(f->context, tensor, "the weight's tensor");
+  size_t size = sp_tensor_bytes(f->context, tensor);
+  if (size) sp_require(f->context, tensor->data, "the weight's data");
+  sp_type type = {tensor->dtype};
+  for (int axis = 0; axis < tensor->rank; axis++)
+    sp_append_dim(&type.shape, sp_size_of(f, tensor->shape[axis]));
+  sp_blob *blob = sp_new_blob(f->context, size, NULL, 0);
+  uint8_t *bytes = size ? memcpy(blob->data, tensor->data, size) : NULL;
+  for (size_t i = 0; tensor->dtype == SP_BOOL && i < size; i++) bytes[i] = bytes[i] != 0;
+  return sp_add_weight(f, name, &type, blob, trainable);
+}

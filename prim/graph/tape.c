@@ -96,10 +96,8 @@ void sp_backpropagate(sp_function *f, const sp_tape *tape) {
     const sp_call *call = &tape->calls.items[i];
     sp_arg dy = result_adjoints(call);
     if (dy.kind == SP_ARG_NONE) continue;
-    if (!f->depth) {
-      f->origin = call->origin;
-      f->origin.op = sp_gradient_op(f->context, call->op)->spec.name;
-    }
+    if (!f->depth)
+      f->origin = sp_origin_for(f, call->origin, sp_gradient_op(f->context, call->op)->spec.name);
     pull_back(f, tape, call, dy);
   }
 }

@@ -65,6 +65,14 @@ PyObject *copy_to_array(const sp_tensor *tensor) {
 
 // ---- Inputs
 
+enum { NO_INPUT = -1 };
+
+const char *input_label(int index) {
+  static char label[32];
+  snprintf(label, sizeof label, "input %d", index);
+  return index == NO_INPUT ? "the data" : label;
+}
+
 static PyObject *from_dlpack(PyObject *object) {
   PyObject *numpy = PyImport_ImportModule("numpy"),
            *array = numpy ? PyObject_CallMethod(numpy, "from_dlpack", "O", object) : NULL;
@@ -146,7 +154,7 @@ static PyObject *reraise_for_input(int index) {
   if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
     return NULL;
   PyErr_Fetch(&type, &value, &traceback);
-  PyErr_Format(error_type, "input %d cannot be read as an array: %S", index, value);
+  PyErr_Format(error_type, "%s cannot be read as an array: %S", input_label(index), value);
   Py_XDECREF(type);
   Py_XDECREF(value);
   Py_XDECREF(traceback);
@@ -161,8 +169,8 @@ static bool holds(PyArrayObject *array, sp_dtype dtype) {
 
 static PyObject *refuse_type(PyArrayObject *array, sp_dtype dtype, int index) {
   PyArray_Descr *wanted = PyArray_DescrFromType(types[dtype].numpy);
-  PyErr_Format(error_type, "input %d must be %s, but is %S; convert it with astype to %S", index,
-               sp_dtype_name(dtype), PyArray_DESCR(array), wanted);
+  PyErr_Format(error_type, "%s must be %s, but is %S; convert it with astype to %S",
+               input_label(index), sp_dtype_name(dtype), PyArray_DESCR(array), wanted);
   Py_XDECREF(wanted);
   return NULL;
 }
@@ -202,7 +210,8 @@ PyObject *read_input(PyObject *object, sp_dtype dtype, int index, sp_tensor *ten
   if (!array) return NULL;
   if (PyArray_NDIM(array) > SP_MAX_RANK) {
     Py_DECREF(array);
-    return PyErr_Format(error_type, "input %d is past the limit of rank %d", index, SP_MAX_RANK);
+    return PyErr_Format(error_type, "%s is past the limit of rank %d", input_label(index),
+                        SP_MAX_RANK);
   }
   tensor->dtype = types[dtype].crosses_as;
   tensor->rank = PyArray_NDIM(array);
@@ -212,4 +221,15 @@ PyObject *read_input(PyObject *object, sp_dtype dtype, int index, sp_tensor *ten
   PyObject *owner = narrow(array, dtype, index, tensor);
   Py_DECREF(array);
   return owner;
+}
+
+PyObject *read_weight(PyObject *object, sp_dtype dtype, const char *name, sp_tensor *tensor) {
+  PyObject *owner = read_input(object, dtype, NO_INPUT, tensor), *type, *value, *traceback;
+  if (owner || !PyErr_ExceptionMatches(error_type)) return owner;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_Format(error_type, "'%s': %S", name, value);
+  Py_XDECREF(type);
+  Py_XDECREF(value);
+  Py_XDECREF(traceback);
+  return NULL;
 }

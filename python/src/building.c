@@ -2,15 +2,9 @@
 // alive.
 #include "core.h"
 
-enum { DEEPEST_LIST = SP_MAX_RANK + 1, MOST_RESULTS = 1 << 16 };
+enum { DEEPEST_LIST = SP_MAX_RANK + 1, FEW_RESULTS = 8 };
 
-static PyObject *wrap(family *kin, const void *pointer, const char *kind) {
-  return wrap_handle((handle){(void *)pointer, kin}, kind, NULL);
-}
-static int as_value(PyObject *capsule, void *h) { return unwrap_handle(capsule, "value", h); }
-static int as_dim(PyObject *capsule, void *h) { return unwrap_handle(capsule, "dim", h); }
-
-static bool find_dtype(const char *name, sp_dtype *dtype) {
+bool find_dtype(const char *name, sp_dtype *dtype) {
   for (*dtype = SP_BOOL; sp_dtype_name(*dtype); ++*dtype) {
     if (strcmp(sp_dtype_name(*dtype), name) == 0) return true;
   }
@@ -64,16 +58,21 @@ static bool convert(PyObject *object, sp_arg *arg, int depth) {
   return !PyErr_Occurred();
 }
 
+static PyObject *wrap_values(family *kin, const sp_value *values, int count) {
+  PyObject *list = count < 0 ? raise_context_error(kin->context) : PyList_New(0);
+  for (int i = 0; list && i < count; i++) list = append(list, wrap_part(kin, values[i], "value"));
+  return list;
+}
+
 static PyObject *apply_converted(handle f, const char *op, const sp_arg *args) {
-  sp_function *function = f.pointer;
-  sp_value *results = PyMem_Malloc(MOST_RESULTS * sizeof(sp_value));
+  sp_value few[FEW_RESULTS];
+  int count = sp_apply(f.pointer, op, args->count, args->as.items, FEW_RESULTS, few);
+  if (count <= FEW_RESULTS) return wrap_values(f.kin, few, count);
+  sp_value *results = PyMem_Malloc((size_t)count * sizeof(sp_value));
   if (!results) return PyErr_NoMemory();
-  int count = sp_apply(function, op, args->count, args->as.items, 1, results);
   // Equal calls are shared, so asking again adds nothing.
-  if (count > 1) count = sp_apply(function, op, args->count, args->as.items, MOST_RESULTS, results);
-  PyObject *list = count < 0 ? raise_context_error(f.kin->context) : PyList_New(count);
-  for (int i = 0; list && i < count; i++)
-    PyList_SET_ITEM(list, i, wrap(f.kin, results[i], "value"));
+  count = sp_apply(f.pointer, op, args->count, args->as.items, count, results);
+  PyObject *list = wrap_values(f.kin, results, count);
   PyMem_Free(results);
   return list;
 }
@@ -125,81 +124,99 @@ static PyObject *add_parameter(PyObject *module, PyObject *arguments) {
   if (!lock_family(f.kin)) return NULL;
   sp_value value = sp_function_add_parameter(f.pointer, name, dtype, rank, dims);
   unlock_family(f.kin);
-  return wrap(f.kin, value, "value");
+  return wrap_part(f.kin, value, "value");
+}
+
+static PyObject *add_weight(PyObject *module, PyObject *arguments) {
+  handle f;
+  const char *name, *type;
+  PyObject *array, *owner, *weight = NULL;
+  int trainable;
+  sp_dtype dtype;
+  sp_tensor tensor;
+  if (!PyArg_ParseTuple(arguments, "O&ssOp", as_function, &f, &name, &type, &array, &trainable) ||
+      !find_dtype(type, &dtype) || !(owner = read_weight(array, dtype, name, &tensor)))
+    return NULL;
+  if (lock_family(f.kin)) {
+    weight = wrap_part(f.kin, sp_function_add_weight(f.pointer, name, &tensor, trainable), "value");
+    unlock_family(f.kin);
+  }
+  Py_DECREF(owner);
+  return weight;
 }
 
 static PyObject *add_result(PyObject *module, PyObject *arguments) {
   handle f, value;
-  if (!PyArg_ParseTuple(arguments, "O&O&", as_function, &f, as_value, &value) ||
+  const char *name;
+  if (!PyArg_ParseTuple(arguments, "O&O&z", as_function, &f, as_value, &value, &name) ||
       !lock_family(f.kin))
     return NULL;
-  sp_status status = sp_function_add_result(f.pointer, value.pointer);
-  unlock_family(f.kin);
-  return none_or_raise(f.kin->context, status);
+  return unlock_with_status(f.kin, sp_function_add_named_result(f.pointer, value.pointer, name));
+}
+
+static PyObject *set_name(PyObject *module, PyObject *arguments) {
+  handle value;
+  const char *name;
+  if (!PyArg_ParseTuple(arguments, "O&s", as_value, &value, &name) || !lock_family(value.kin))
+    return NULL;
+  return unlock_with_status(value.kin, sp_value_set_name(value.pointer, name));
+}
+
+static PyObject *set_source(PyObject *module, PyObject *arguments) {
+  handle f;
+  const char *place;
+  int line;
+  if (!PyArg_ParseTuple(arguments, "O&zi", as_function, &f, &place, &line) || !lock_family(f.kin))
+    return NULL;
+  return unlock_with_status(f.kin, sp_function_set_source(f.pointer, place, line));
 }
 
 static PyObject *assume(PyObject *module, PyObject *arguments) {
-  handle f;
-  const char *fact;
-  if (!PyArg_ParseTuple(arguments, "O&s", as_function, &f, &fact) || !lock_family(f.kin))
+  handle f, fact;
+  if (!PyArg_ParseTuple(arguments, "O&O&", as_function, &f, as_dim, &fact) || !lock_family(f.kin))
     return NULL;
-  sp_status status =
-      sp_function_assume(f.pointer, sp_dim_parse(sp_function_shapes(f.pointer), fact));
-  unlock_family(f.kin);
-  return none_or_raise(f.kin->context, status);
+  return unlock_with_status(f.kin, sp_function_assume(f.pointer, fact.pointer));
 }
 
-static PyObject *value_type(PyObject *module, PyObject *capsule) {
-  handle h;
-  if (!as_value(capsule, &h)) return NULL;
-  sp_value value = h.pointer;
-  PyObject *dims = PyList_New(sp_value_rank(value));
-  if (!dims) return NULL;
-  for (int axis = 0; axis < sp_value_rank(value); axis++)
-    PyList_SET_ITEM(dims, axis, wrap(h.kin, sp_value_dim(value, axis), "dim"));
-  return Py_BuildValue("sN", sp_dtype_name(sp_value_dtype(value)), dims);
-}
-
-static PyObject *parse_dim(PyObject *module, PyObject *arguments) {
-  handle f;
-  const char *text;
-  if (!PyArg_ParseTuple(arguments, "O&s", as_function, &f, &text) || !lock_family(f.kin))
+static PyObject *check(PyObject *module, PyObject *arguments) {
+  handle f, condition;
+  const char *note;
+  if (!PyArg_ParseTuple(arguments, "O&O&z", as_function, &f, as_dim, &condition, &note) ||
+      !lock_family(f.kin))
     return NULL;
-  sp_dim dim = sp_dim_parse(sp_function_shapes(f.pointer), text);
+  return unlock_with_status(f.kin, sp_function_check(f.pointer, condition.pointer, note));
+}
+
+static PyObject *check_range(PyObject *module, PyObject *arguments) {
+  handle f, value, start, end;
+  if (!PyArg_ParseTuple(arguments, "O&O&O&O&", as_function, &f, as_value, &value, as_dim, &start,
+                        as_dim, &end) ||
+      !lock_family(f.kin))
+    return NULL;
+  return unlock_with_status(
+      f.kin, sp_function_check_range(f.pointer, value.pointer, start.pointer, end.pointer));
+}
+
+static PyObject *bind_size(PyObject *module, PyObject *arguments) {
+  handle f, value;
+  const char *name;
+  if (!PyArg_ParseTuple(arguments, "O&O&z", as_function, &f, as_value, &value, &name) ||
+      !lock_family(f.kin))
+    return NULL;
+  sp_dim size = sp_function_bind(f.pointer, value.pointer, name);
   unlock_family(f.kin);
-  return wrap(f.kin, dim, "dim");
-}
-
-static PyObject *combine_dims(PyObject *module, PyObject *arguments) {
-  static const char operators[] = "+-*/%";
-  static const sp_dim_kind kinds[] = {SP_DIM_ADD,       SP_DIM_SUB, SP_DIM_MUL,
-                                      SP_DIM_FLOOR_DIV, SP_DIM_MOD, SP_DIM_INVALID};
-  int symbol;
-  handle a, b;
-  if (!PyArg_ParseTuple(arguments, "CO&O&", &symbol, as_dim, &a, as_dim, &b)) return NULL;
-  if (a.kin != b.kin) return PyErr_Format(error_type, "a dim belongs to another function");
-  if (!lock_family(a.kin)) return NULL;
-  sp_dim dim =
-      sp_dim_combine(kinds[strchrnul(operators, symbol) - operators], a.pointer, b.pointer);
-  unlock_family(a.kin);
-  return wrap(a.kin, dim, "dim");
-}
-
-static PyObject *dim_text(PyObject *module, PyObject *capsule) {
-  handle dim;
-  if (!as_dim(capsule, &dim) || !lock_family(dim.kin)) return NULL;
-  char *text = sp_dim_text(dim.pointer);
-  unlock_family(dim.kin);
-  return take_text(dim.kin->context, text);
+  return wrap_size(f.kin, size);
 }
 
 PyMethodDef building_methods[] = {{"new_function", new_function, METH_NOARGS},
                                   {"add_parameter", add_parameter, METH_VARARGS},
+                                  {"add_weight", add_weight, METH_VARARGS},
                                   {"add_result", add_result, METH_VARARGS},
+                                  {"set_name", set_name, METH_VARARGS},
+                                  {"set_source", set_source, METH_VARARGS},
                                   {"assume", assume, METH_VARARGS},
+                                  {"check", check, METH_VARARGS},
+                                  {"check_range", check_range, METH_VARARGS},
+                                  {"bind", bind_size, METH_VARARGS},
                                   {"apply", apply, METH_VARARGS},
-                                  {"value_type", value_type, METH_O},
-                                  {"parse_dim", parse_dim, METH_VARARGS},
-                                  {"combine_dims", combine_dims, METH_VARARGS},
-                                  {"dim_text", dim_text, METH_O},
                                   {NULL}};

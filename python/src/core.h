@@ -45,21 +45,27 @@ family *retain_family(family *kin);
 void release_family(family *kin);
 bool lock_family(family *kin);
 void unlock_family(family *kin);
-// The same, and the GIL is released in between.
+// Unlocks it, and gives None or raises.
+PyObject *unlock_with_status(family *kin, sp_status status);
+// These lock and unlock too, and the GIL is released in between.
 bool start_work(family *kin);
 void finish_work(family *kin);
 
-// A function, value or dim, which Python holds as a capsule.
+// A function, set of shapes, node, value or dim, which Python holds as a capsule.
 typedef struct {
   void *pointer;
   family *kin;
 } handle;
 
-// It does not keep the family alive: for a value or dim, the Python side keeps the function.
+// Neither keeps the family alive. For a part, such as a value, the Python side keeps its owner.
 PyObject *wrap_handle(handle h, const char *kind, PyCapsule_Destructor destructor);
+PyObject *wrap_part(family *kin, const void *pointer, const char *kind);
 bool unwrap_handle(PyObject *capsule, const char *kind, handle *h);
 
 // module.c. Those that raise return NULL.
+PyObject *decode(const char *text);  // None for NULL.
+// Takes both references, and gives back the list's. A NULL item fails.
+PyObject *append(PyObject *list, PyObject *item);
 PyObject *raise_error(const sp_error *error);
 PyObject *raise_context_error(sp_context *context);
 PyObject *wrap_function(family *kin, sp_function *function);
@@ -71,6 +77,16 @@ int as_function(PyObject *capsule, void *h);  // A converter for PyArg_ParseTupl
 
 // building.c
 extern PyMethodDef building_methods[];
+bool find_dtype(const char *name, sp_dtype *dtype);
+
+// dims.c
+extern PyMethodDef dim_methods[];
+int as_dim(PyObject *capsule, void *h);
+PyObject *wrap_size(family *kin, sp_dim dim);  // An int, if it is a constant.
+
+// walking.c
+extern PyMethodDef walking_methods[];
+int as_value(PyObject *capsule, void *h);
 
 // program.c
 extern PyTypeObject program_type;
@@ -83,6 +99,9 @@ PyObject *new_array(const sp_tensor *like);
 PyObject *copy_to_array(const sp_tensor *tensor);
 // Returns the object that owns the tensor's data.
 PyObject *read_input(PyObject *object, sp_dtype dtype, int index, sp_tensor *tensor);
+PyObject *read_weight(PyObject *object, sp_dtype dtype, const char *name, sp_tensor *tensor);
+// What messages call an input. It lasts until the next call.
+const char *input_label(int index);
 
 // dlpack.c: the same for a tensor of a type that NumPy lacks. If the object offers no such tensor,
 // it returns NULL and raises nothing.

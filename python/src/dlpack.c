@@ -45,13 +45,14 @@ static PyObject *read_capsule(PyObject *capsule, sp_dtype dtype, int index, sp_t
       PyCapsule_IsValid(capsule, "dltensor") ? PyCapsule_GetPointer(capsule, "dltensor") : NULL;
   if (!dl || !has_type(dl, dtype)) return NULL;
   if (dl->rank < 0 || dl->rank > SP_MAX_RANK)
-    return PyErr_Format(error_type, "input %d is past the limit of rank %d", index, SP_MAX_RANK);
+    return PyErr_Format(error_type, "%s is past the limit of rank %d", input_label(index),
+                        SP_MAX_RANK);
   *tensor = (sp_tensor){dtype, dl->rank, .data = dl->data ? dl->data + dl->byte_offset : NULL};
   for (int axis = 0; axis < dl->rank; axis++) tensor->shape[axis] = dl->shape[axis];
   if (is_contiguous(dl) && (uintptr_t)tensor->data % sp_dtype_size(dtype) == 0)
     return Py_NewRef(capsule);
   if (dtype == SP_BF16) return copy_bf16(dl, tensor);
-  return PyErr_Format(error_type, "input %d is %s, and so must be contiguous", index,
+  return PyErr_Format(error_type, "%s is %s, and so must be contiguous", input_label(index),
                       sp_dtype_name(dtype));
 }
 

@@ -46,6 +46,11 @@ bool lock_family(family *kin) {
 
 void unlock_family(family *kin) { kin->process = 0; }
 
+PyObject *unlock_with_status(family *kin, sp_status status) {
+  unlock_family(kin);
+  return none_or_raise(kin->context, status);
+}
+
 bool start_work(family *kin) {
   if (!lock_family(kin)) return false;
   release_gil(&kin->watch);
@@ -62,6 +67,10 @@ PyObject *wrap_handle(handle h, const char *kind, PyCapsule_Destructor destructo
   PyObject *capsule = PyCapsule_New(h.pointer, kind, destructor);
   if (capsule) PyCapsule_SetContext(capsule, h.kin);
   return capsule;
+}
+
+PyObject *wrap_part(family *kin, const void *pointer, const char *kind) {
+  return wrap_handle((handle){(void *)pointer, kin}, kind, NULL);
 }
 
 bool unwrap_handle(PyObject *capsule, const char *kind, handle *h) {

@@ -5,8 +5,15 @@
 sp_context *module_context;
 PyObject *error_type;
 
-static PyObject *decode(const char *text) {
+PyObject *decode(const char *text) {
+  if (!text) return Py_NewRef(Py_None);
   return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
+}
+
+PyObject *append(PyObject *list, PyObject *item) {
+  if (!item || PyList_Append(list, item) != 0) Py_CLEAR(list);
+  Py_XDECREF(item);
+  return list;
 }
 
 PyObject *raise_error(const sp_error *error) {
@@ -217,10 +224,8 @@ static PyObject *weights(PyObject *module, PyObject *capsule) {
     sp_tensor tensor;
     if (strcmp(sp_node_op(node), "weight") != 0 || !sp_node_arg(node, 0)->as.integer) continue;
     sp_value_data(sp_node_result(node, 0), &tensor);
-    PyObject *pair =
-        Py_BuildValue("NN", decode(sp_value_name(sp_node_result(node, 0))), copy_to_array(&tensor));
-    if (!pair || PyList_Append(list, pair) != 0) Py_CLEAR(list);
-    Py_XDECREF(pair);
+    list = append(list, Py_BuildValue("NN", decode(sp_value_name(sp_node_result(node, 0))),
+                                      copy_to_array(&tensor)));
   }
   unlock_family(f.kin);
   return list;
@@ -265,7 +270,9 @@ PyMODINIT_FUNC PyInit__core(void) {
       PyErr_NewExceptionWithDoc("symprim.Error", "A bad program, argument or input.", NULL, NULL);
   PyObject *module = error_type ? PyModule_Create(&definition) : NULL;
   if (module &&
-      (PyModule_AddFunctions(module, building_methods) || PyModule_AddType(module, &program_type) ||
+      (PyModule_AddFunctions(module, building_methods) ||
+       PyModule_AddFunctions(module, dim_methods) ||
+       PyModule_AddFunctions(module, walking_methods) || PyModule_AddType(module, &program_type) ||
        PyModule_AddObjectRef(module, "Error", error_type) ||
        PyModule_AddStringConstant(module, "version", sp_version()))) {
     Py_CLEAR(module);

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _core
+from ._dims import Condition, Dim
 from ._function import Function
+from ._graph import Graph, Value
 
 _GIVE_LISTS = {"split", "unstack", "meshgrid"}
 
@@ -21,48 +23,88 @@ def _kinds(op: str) -> dict[str, str]:
     return dict(re.findall(r'(\w+): ("|\w+)', _core.describe(op).partition("\n")[0]))
 
 
-class Builder:
+def _dtype_of(data: object) -> str:
+    """Of an array or a tensor of any library. Python's floats become f32."""
+    if hasattr(data, "dtype"):
+        name = str(getattr(data.dtype, "name", data.dtype)).rpartition(".")[2]
+    elif hasattr(data, "__dlpack__"):
+        name = np.from_dlpack(data).dtype.name
+    else:
+        name = np.asarray(data).dtype.name.replace("float64", "float32")
+    return name.replace("float", "f").replace("uint", "u").replace("int", "i")
+
+
+class Builder(Graph):
     """Gathers parameters and ops, until `finish` makes them a Function."""
 
     def __init__(self) -> None:
-        self._handle = _core.new_function()
+        super().__init__(_core.new_function())
         self._is_finished = False
 
     def parameter(self, name: str, dtype: str, shape: Sequence[int | str | Dim]) -> Value:
         """A dim may be an expression, such as "2 * n + 1", or "?"."""
-        self._require_open()
-        return Value(
-            self,
-            _core.add_parameter(self._handle, name, dtype, [self._dim(size) for size in shape]),
-        )
+        return Value(self, _core.add_parameter(self._open(), name, dtype, [self._dim(size) for size in shape]))
 
-    def assume(self, fact: str) -> None:
-        self._require_open()
-        _core.assume(self._handle, fact)
+    def weight(self, name: str, data: object, dtype: str | None = None, *, trainable: bool = True) -> Value:
+        """A constant that holds a copy of `data`, which is anything that a program takes as an input."""
+        return Value(self, _core.add_weight(self._open(), name, dtype or _dtype_of(data), data, trainable))
+
+    def set_source(self, place: str | None, line: int = 0) -> None:
+        """Says which file or layer, and which line, the statements that follow come from."""
+        _core.set_source(self._open(), place, line)
+
+    def assume(self, fact: bool | str | Condition) -> None:
+        """Adds a fact, such as "n % 2 == 0", which passes use everywhere and each run checks."""
+        _core.assume(self._open(), self._claim(fact))
+
+    def check(self, condition: bool | str | Condition, note: str | None = None) -> None:
+        """Nothing if it is proved, an error if it is refuted, and otherwise a check at run time."""
+        _core.check(self._open(), self._claim(condition, note), note)
+
+    def check_range(self, indices: Value, start: int | str | Dim, end: int | str | Dim) -> None:
+        """Checks that each element is at least `start` and less than `end`."""
+        _core.check_range(self._open(), self._value(indices), self._dim(start), self._dim(end))
+
+    def bind(self, value: Value, name: str | None = None) -> int | Dim:
+        """The one element of an integer tensor as a size, which expressions then know as `name`."""
+        size: int | Dim = self._wrap(_core.bind(self._open(), self._value(value), name))
+        return size
 
     def apply(self, op: str, /, *operands: object, **attributes: object) -> Any:
         """Gives a Value, or a tuple of them if the op has several results."""
-        self._require_open()
+        handle = self._open()
         arguments = [self._unwrap(operand, "operand") for operand in operands]
         arguments += [self._unwrap(given, _kinds(op).get(name, "text")) for name, given in attributes.items()]
-        results = tuple(Value(self, result) for result in _core.apply(self._handle, op, arguments, list(attributes)))
+        results = tuple(Value(self, result) for result in _core.apply(handle, op, arguments, list(attributes)))
         return results if len(results) > 1 or op in _GIVE_LISTS else results[0]
 
-    def finish(self, *results: Value) -> Function:
-        self._require_open()
-        if not all(isinstance(result, Value) and result._builder is self for result in results):
+    def finish(self, /, *results: Value, **named_results: Value) -> Function:
+        handle = self._open()
+        pairs = [*((None, result) for result in results), *named_results.items()]
+        if not all(isinstance(result, Value) and result._scope is self for _, result in pairs):
             raise _core.Error("each result must be a Value of this builder")
-        for result in results:
-            _core.add_result(self._handle, result._handle)
+        for name, result in pairs:
+            _core.add_result(handle, result._handle, name)
         self._is_finished = True
-        return Function(self._handle)
+        return Function(handle)
 
-    def _require_open(self) -> None:
+    def _open(self) -> _core._Function:
+        self._require_live()
         if self._is_finished:
             raise _core.Error("this builder is finished")
+        return self._handle
 
-    def _dim(self, size: int | str | Dim) -> _core._Dim:
-        return size._handle if isinstance(size, Dim) else _core.parse_dim(self._handle, str(size))
+    def _value(self, value: object) -> _core._Value:
+        if not isinstance(value, Value):
+            raise _core.Error(f"expected a Value, not {type(value).__name__}")
+        return value._handle
+
+    def _claim(self, condition: bool | str | Condition, note: str | None = None) -> _core._Dim:
+        if condition is False:
+            raise _core.Error(
+                f"{note or 'the condition is False'} (for dims, == only compares the expressions: see dims.equal)"
+            )
+        return self._condition(condition)
 
     def _unwrap(self, argument: object, kind: str) -> object:
         if isinstance(argument, Value | Dim):
@@ -74,76 +116,3 @@ class Builder:
         if isinstance(argument, str) and kind not in ("text", '"'):
             return argument.encode() if kind == "dtype" else self._dim(argument)
         return argument
-
-
-def _dim_operator(symbol: str, *, swapped: bool = False) -> Callable[[Dim, int | Dim], Dim]:
-    def operate(self: Dim, other: int | Dim) -> Dim:
-        if not isinstance(other, int | Dim):
-            return NotImplemented
-        a, b = self._handle, self._builder._dim(other)
-        return Dim(self._builder, _core.combine_dims(symbol, *((b, a) if swapped else (a, b))))
-
-    return operate
-
-
-class Dim:
-    """A size that is known only at run time. It may stand wherever a number may."""
-
-    def __init__(self, builder: Builder, handle: _core._Dim) -> None:
-        self._builder = builder
-        self._handle = handle
-
-    def __repr__(self) -> str:
-        return _core.dim_text(self._handle)
-
-    __add__ = __radd__ = _dim_operator("+")
-    __mul__ = __rmul__ = _dim_operator("*")
-    __sub__, __rsub__ = _dim_operator("-"), _dim_operator("-", swapped=True)
-    __floordiv__, __rfloordiv__ = _dim_operator("/"), _dim_operator("/", swapped=True)
-    __mod__, __rmod__ = _dim_operator("%"), _dim_operator("%", swapped=True)
-
-
-def _operator(op: str, *, swapped: bool = False) -> Callable[[Value, Value | Dim | float], Value]:
-    def operate(self: Value, other: Value | Dim | float) -> Value:
-        result: Value = self._builder.apply(op, *((other, self) if swapped else (self, other)))
-        return result
-
-    return operate
-
-
-class Value:
-    """A tensor in a function that is being built."""
-
-    __array_ufunc__ = None
-
-    def __init__(self, builder: Builder, handle: _core._Value) -> None:
-        self._builder = builder
-        self._handle = handle
-
-    @property
-    def dtype(self) -> str:
-        return _core.value_type(self._handle)[0]
-
-    @property
-    def shape(self) -> tuple[int | Dim, ...]:
-        dims = (Dim(self._builder, dim) for dim in _core.value_type(self._handle)[1])
-        return tuple(int(repr(dim)) if repr(dim).isdigit() else dim for dim in dims)
-
-    def __repr__(self) -> str:
-        return f"{self.dtype}{list(self.shape)}"
-
-    def __bool__(self) -> bool:
-        raise _core.Error("a Value has no truth until the function runs; use ops.where")
-
-    def __neg__(self) -> Value:
-        result: Value = self._builder.apply("neg", self)
-        return result
-
-    __add__, __radd__ = _operator("add"), _operator("add", swapped=True)
-    __sub__, __rsub__ = _operator("sub"), _operator("sub", swapped=True)
-    __mul__, __rmul__ = _operator("mul"), _operator("mul", swapped=True)
-    __truediv__, __rtruediv__ = _operator("div"), _operator("div", swapped=True)
-    __pow__, __rpow__ = _operator("pow"), _operator("pow", swapped=True)
-    __matmul__ = _operator("matmul")
-    __lt__, __le__ = _operator("less"), _operator("less_equal")
-    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")

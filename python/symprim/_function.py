@@ -10,6 +10,8 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from . import _core
+from ._dims import Condition, Dim
+from ._graph import Graph, Node, Value
 
 _BACKENDS = {None: 0, "native": 1, "reference": 2}
 
@@ -33,9 +35,37 @@ class Function:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _handle=_core.from_bytes(state["_handle"]))
 
-    def assume(self, fact: str) -> None:
+    @property
+    def parameters(self) -> tuple[Value, ...]:
+        graph = Graph(self._handle)
+        return tuple(Value(graph, value) for value in _core.parameters(self._handle))
+
+    @property
+    def results(self) -> tuple[Value, ...]:
+        graph = Graph(self._handle)
+        return tuple(Value(graph, value) for value, _ in _core.results(self._handle))
+
+    @property
+    def result_names(self) -> tuple[str | None, ...]:
+        return tuple(name for _, name in _core.results(self._handle))
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        """The live statements in order, checks included."""
+        graph = Graph(self._handle)
+        return tuple(Node(graph, node) for node in _core.nodes(self._handle))
+
+    def dim(self, size: int | str | Dim) -> Dim:
+        """From a number, or an expression of this function's symbols."""
+        return Graph(self._handle).dim(size)
+
+    def prove(self, condition: bool | str | Condition) -> bool | None:
+        """True if its facts and checks prove that, False if they refute it, and otherwise None."""
+        return Graph(self._handle).prove(condition)
+
+    def assume(self, fact: bool | str | Condition) -> None:
         """Adds a fact, such as "n % 2 == 0", which passes use and each run checks."""
-        _core.assume(self._handle, fact)
+        _core.assume(self._handle, Graph(self._handle)._condition(fact))
 
     def grad(self, wrt: Iterable[str] | None = None) -> Function:
         """Adds a parameter for each float result's gradient, and a result for each of `wrt`'s.

@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from . import _builder, _core
+from . import _core, _dims, _graph
 
 
-def _find_builder(arguments: Iterable[object]) -> _builder.Builder | None:
+def _find_builder(arguments: Iterable[object]) -> _graph.Graph | None:
     for argument in arguments:
-        if isinstance(argument, _builder.Value | _builder.Dim):
-            return argument._builder
+        if isinstance(argument, _graph.Value | _dims.Dim) and isinstance(argument._scope, _graph.Graph):
+            return argument._scope
         if isinstance(argument, list | tuple) and (builder := _find_builder(argument)):
             return builder
     return None

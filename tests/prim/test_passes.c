@@ -93,6 +93,17 @@ Test(grad, writes_gradients_as_ops_and_skips_what_is_not_asked) {
   expect_words(take_error(), "'ww' 'w'", "unknown name");
 }
 
+Test(grad, keeps_the_users_lines_through_text) {
+  sp_function *f = parse("%x: f32[n]", "%e = exp(%x); %y = softmax(%e); return %y");
+  const char *gradient = dump(keep(sp_grad(f, 0, NULL)));
+  cr_expect_str_eq(dump(keep(try_parse(gradient))), gradient);
+  f = keep(try_parse(dump(decomposed(keep(try_parse(gradient)), NULL, true))));
+  for (int i = 0, line; i < sp_function_node_count(f); i++) {
+    const char *op = sp_node_source(sp_function_node(f, i), &line);
+    cr_expect_eq(line, strncmp(op, "exp", 3) == 0 ? 2 : 3, "%s is from line %d", op, line);
+  }
+}
+
 Test(grad, goes_to_the_third_order) {
   sp_function *f = parse("%x: f64[]", "%y = pow(%x, 5); return %y");
   for (int order = 0; order < 3; order++)

@@ -160,6 +160,20 @@ static sp_origin origin_at(const parser *p, sp_token at, const char *op) {
                      at.line, at.column, p->source.op != NULL};
 }
 
+// Reads `# line 4` at the end of the call that was just parsed, as the printer writes it.
+static void read_line_comment(parser *p, sp_token call) {
+  static const char opening[] = "# line ";
+  if (p->lexer.token.kind != SP_TOKEN_NEWLINE) return;
+  const char *end = p->lexer.token.start, *digits = end;
+  while (digits[-1] >= '0' && digits[-1] <= '9') digits--;
+  ptrdiff_t length = sizeof opening - 1;
+  if (digits == end || end - digits > 9 || digits - call.start < length ||
+      memcmp(digits - length, opening, length) != 0)
+    return;
+  p->f->origin.line = (int)strtol(digits, NULL, 10);
+  p->f->origin.shows_line = true;
+}
+
 static sp_values parse_call(parser *p) {
   sp_token at = p->lexer.token;
   if (at.kind != SP_TOKEN_WORD) sp_lex_unexpected(&p->lexer, "an op");
@@ -174,6 +188,7 @@ static sp_values parse_call(parser *p) {
     if (is_named) sp_lex_next(&p->lexer);
     SP_PUSH(p->arena, &call.args, sp_named(name, parse_argument(p, wanted_kind(p, call.op, name))));
   }
+  read_line_comment(p, at);
   sp_build_statement(p->f, p->f->origin, build_call, &call);
   return call.results;
 }

@@ -227,6 +227,9 @@ static void print_statement(sp_printer *p, const sp_node *node, sp_origin *curre
   }
   sp_print_node(p, node);
   print_remark(p, node);
+  bool is_call = node->results.count && !node->blob;
+  if (is_call && node->origin.shows_line && !current->op)
+    sp_writef(&p->text, "  # line %d", node->origin.line);
   sp_write(&p->text, "\n");
 }
 

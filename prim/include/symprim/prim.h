@@ -123,10 +123,32 @@ typedef struct sp_arg {
 SP_API sp_shapes *sp_function_shapes(const sp_function *function);
 SP_API sp_value sp_function_add_parameter(sp_function *function, const char *name, sp_dtype dtype,
                                           int rank, const sp_dim *dims);
-// States a fact that is checked at run time. Later passes use it for the whole function.
-SP_API sp_status sp_function_assume(sp_function *function, sp_dim condition);
+// Copies the tensor. No parameter or other weight may have its name. Only floats are trainable.
+SP_API sp_value sp_function_add_weight(sp_function *function, const char *name,
+                                       const sp_tensor *tensor, bool trainable);
 // Adds a result to the function or, inside a rule, to the rule.
 SP_API sp_status sp_function_add_result(sp_function *function, sp_value value);
+// The same, with a name that no other result has, and that passes and ONNX export keep.
+SP_API sp_status sp_function_add_named_result(sp_function *function, sp_value value,
+                                              const char *name);
+// Gives a value its name in dumps, unless it has one: equal calls share one value.
+SP_API sp_status sp_value_set_name(sp_value value, const char *name);
+// Where the statements that follow come from, for dumps, errors and sp_node_source. `place` is a
+// file's or a layer's name, or NULL. With a `line` of 0, lines count the calls of sp_apply.
+SP_API sp_status sp_function_set_source(sp_function *function, const char *place, int line);
+
+// States a fact that is checked at run time. Later passes use it for the whole function.
+SP_API sp_status sp_function_assume(sp_function *function, sp_dim condition);
+// What the statements that follow need: nothing if it is proved, a failure if it is refuted, and
+// otherwise a check at run time. `note` goes in the message, and may be NULL.
+SP_API sp_status sp_function_check(sp_function *function, sp_dim condition, const char *note);
+// Checks that each element of an i32 or i64 tensor is at least `start` and less than `end`.
+SP_API sp_status sp_function_check_range(sp_function *function, sp_value value, sp_dim start,
+                                         sp_dim end);
+// The one element of an integer tensor, as a dim, which may be negative. Unless `name` is NULL,
+// sp_dim_symbol and sp_dim_parse then know the dim by it; if they did before, the two must be
+// equal.
+SP_API sp_dim sp_function_bind(sp_function *function, sp_value value, const char *name);
 
 // Applies an op, and returns its count of results, or -1. The first `capacity` go to `results`,
 // which hold NULL after a failure. The arguments are copied. A failure leaves the function as it
@@ -173,6 +195,8 @@ SP_API int sp_function_parameter_count(const sp_function *function);
 SP_API sp_value sp_function_parameter(const sp_function *function, int index);
 SP_API int sp_function_result_count(const sp_function *function);
 SP_API sp_value sp_function_result(const sp_function *function, int index);
+// The name that the result was given, or else that of its value. May be NULL.
+SP_API const char *sp_function_result_name(const sp_function *function, int index);
 // The live statements in order, or -1 for a count that there was no memory to find.
 SP_API int sp_function_node_count(const sp_function *function);
 SP_API const sp_node *sp_function_node(const sp_function *function, int index);
@@ -187,7 +211,8 @@ SP_API const sp_arg *sp_node_arg(const sp_node *node, int index);
 SP_API const sp_arg *sp_node_find_arg(const sp_node *node, const char *name);
 SP_API int sp_node_result_count(const sp_node *node);
 SP_API sp_value sp_node_result(const sp_node *node, int index);
-// The op that the user wrote, which this node came from. `line` may be NULL.
+// The op that the user wrote, which this node came from, and then any place or ONNX node in single
+// quotes, as in "softmax 'model.py'". `line` may be NULL.
 SP_API const char *sp_node_source(const sp_node *node, int *line);
 // The integer tensor from which this node reads a size in its attributes, or NULL.
 SP_API sp_value sp_node_size_value(const sp_node *node, sp_dim size);
