@@ -35,17 +35,22 @@ static const command commands[] = {
      "  --split         decompose, and give a forward and a backward function;\n"
      "                  -o f.prim writes f.forward.prim and f.backward.prim\n"},
     {"run", run_command, 1, 1 << 30,
-     FACTS | WITH(OUTPUT) | WITH(BACKEND) | WITH(THREADS) | WITH(SEED),
-     "FILE [INPUT...] [--backend native|reference] [--threads N] [--seed N] [-o DIR]",
+     FACTS | WITH(OUTPUT) | WITH(BACKEND) | WITH(THREADS) | WITH(SEED) | WITH(PROFILE) |
+         WITH(TRACE),
+     "FILE [INPUT...] [--backend NAME] [--threads N] [--seed N] [-o DIR | --profile [--trace OUT]]",
      "Runs the program. An INPUT is x.npy in parameter order, name=x.npy or name='[[1, 2]]'.\n"
      "With --dim, inputs that are missing are random.\n"
-     "  -o DIR  write 0.npy, 1.npy, ... there, instead of printing the results\n"},
-    {"lower", lower_command, 1, 1, FACTS | WITH(OUTPUT) | WITH(PREFIX),
-     "FILE [-o OUT.c [--prefix NAME]]",
-     "Prints the fused kernels as loops, or writes standalone OUT.c and OUT.h.\n"},
+     "  --backend NAME  native, interpreter or reference\n"
+     "  -o DIR          write 0.npy, 1.npy, ... there, instead of printing the results\n"
+     "  --profile       print a table of the kernels by time, instead of the results\n"
+     "  --trace OUT     also write a trace that Perfetto opens\n"},
+    {"lower", lower_command, 1, 1, FACTS | WITH(OUTPUT) | WITH(PREFIX) | WITH(AFTER),
+     "FILE [--after PASS | -o OUT.c [--prefix NAME]]",
+     "Prints the fused kernels as loops, or writes standalone OUT.c and OUT.h.\n"
+     "  --after PASS  print what that pass leaves, from translate to plan\n"},
     {"test", test_command, 1, 1, FACTS | WITH(SEED), "FILE [--seed N]",
      "Runs the program with static, dynamic and mixed dims, at sizes that include 0 and 1:\n"
-     "native against reference, and gradients against finite differences.\n"},
+     "the back ends against one another, and gradients against finite differences.\n"},
     {"ops", ops_command, 0, 1, 0, "[NAME]",
      "Lists the ops, or shows one with its decomposition.\n"},
     {"dim", dim_command, 1, 1, FACTS | WITH(BOUNDS), "EXPR [--bounds]",

@@ -27,6 +27,9 @@ static const struct {
     [OPTION_SEED] = {"--seed", VALUE},
     [OPTION_PREFIX] = {"--prefix", VALUE},
     [OPTION_BOUNDS] = {"--bounds", FLAG},
+    [OPTION_AFTER] = {"--after", VALUE},
+    [OPTION_PROFILE] = {"--profile", FLAG},
+    [OPTION_TRACE] = {"--trace", VALUE},
 };
 
 static void print_error(const char *format, va_list arguments) {

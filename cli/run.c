@@ -167,12 +167,12 @@ static int complete_inputs(job *j) {
 static int execute(job *j) {
   sp_program *program = compile_with_progress(j->function, &j->options);
   if (!program) return finish(j->call);
-  if (j->options.backend == SP_BACKEND_AUTO &&
-      sp_program_backend(program) == SP_BACKEND_REFERENCE) {
-    fputs(
-        "symprim: note: no C compiler was found, so the slow reference evaluator runs; install cc "
-        "or set SYMPRIM_CC\n",
-        stderr);
+  if (last_option(j->call, OPTION_PROFILE)) {
+    enum { PROFILED_RUNS = 10 };
+    print_text(j->call, sp_program_profile(program, j->input_count, j->inputs, PROFILED_RUNS,
+                                           last_option(j->call, OPTION_TRACE)));
+    sp_program_free(program);
+    return finish(j->call);
   }
   sp_error error;
   sp_status status =
@@ -221,20 +221,28 @@ static int print_results(const job *j) {
 }
 
 static int read_options(job *j) {
+  static const char *const backend_names[] = {[SP_BACKEND_NATIVE] = "native",
+                                              [SP_BACKEND_REFERENCE] = "reference",
+                                              [SP_BACKEND_INTERPRETER] = "interpreter"};
   const char *backend = last_option(j->call, OPTION_BACKEND),
              *threads = last_option(j->call, OPTION_THREADS),
              *seed = last_option(j->call, OPTION_SEED);
   int64_t count = 0;
-  if (backend && strcmp(backend, "native") != 0 && strcmp(backend, "reference") != 0)
-    return usage_error(j->call, "--backend must be native or reference");
+  j->options.backend = SP_BACKEND_AUTO;
+  for (sp_backend named = SP_BACKEND_NATIVE; backend && named <= SP_BACKEND_INTERPRETER; named++) {
+    if (strcmp(backend, backend_names[named]) == 0) j->options.backend = named;
+  }
+  if (backend && j->options.backend == SP_BACKEND_AUTO)
+    return usage_error(j->call, "--backend must be native, interpreter or reference");
+  if (last_option(j->call, OPTION_PROFILE) && last_option(j->call, OPTION_OUTPUT))
+    return usage_error(j->call, "--profile does not go with -o");
+  if (last_option(j->call, OPTION_TRACE) && !last_option(j->call, OPTION_PROFILE))
+    return usage_error(j->call, "--trace goes with --profile");
   if (threads && (!parse_number(threads, &count) || count < 1 || count > 1024))
     return usage_error(j->call, "--threads must be from 1 to 1024");
   if (seed && !parse_number(seed, &j->seed))
     return usage_error(j->call, "--seed must be an integer from 0 up");
-  j->options = (sp_compile_options){!backend          ? SP_BACKEND_AUTO
-                                    : *backend == 'n' ? SP_BACKEND_NATIVE
-                                                      : SP_BACKEND_REFERENCE,
-                                    (int)count};
+  j->options.threads = (int)count;
   return EXIT_DONE;
 }
 
@@ -251,7 +259,8 @@ int run_command(invocation *call) {
   status = read_inputs(&j);
   if (status == EXIT_DONE) status = complete_inputs(&j);
   if (status == EXIT_DONE) status = execute(&j);
-  if (status == EXIT_DONE) status = folder ? save_results(&j, folder) : print_results(&j);
+  if (status == EXIT_DONE && !last_option(call, OPTION_PROFILE))
+    status = folder ? save_results(&j, folder) : print_results(&j);
   for (int i = 0; i < j.input_count + j.result_count; i++)
     sp_tensor_free(call->context, &j.inputs[i]);
   free(j.inputs);

@@ -103,11 +103,13 @@ int grad_command(invocation *call) {
 int lower_command(invocation *call) {
   const char *path = last_option(call, OPTION_OUTPUT), *prefix = last_option(call, OPTION_PREFIX);
   if (prefix && !path) return usage_error(call, "--prefix goes with -o");
+  if (path && last_option(call, OPTION_AFTER))
+    return usage_error(call, "--after does not go with -o");
   sp_function *function = load_program(call, true);
   if (path) {
     sp_lower_save(function, path, prefix);
   } else {
-    print_text(call, sp_lower_text(function));
+    print_text(call, sp_lower_text_after(function, last_option(call, OPTION_AFTER)));
   }
   sp_function_free(function);
   return finish(call);

@@ -1,22 +1,29 @@
-symprim_add_objects(lower *.c emit/*.c fuse/*.c runtime/*.c backend/c/*.c host/*.c)
+symprim_add_objects(lower *.c api/*.c backend/prebuilt.c backend/c/*.c backend/interpreter/operations.c fuse/*.c graph/*.c
+                    host/*.c loop/*.c plan/*.c prepare/*.c prepare/chains/*.c translate/*.c)
 target_compile_definitions(symprim_lower_objects PRIVATE CONTRACTION_IS_OFF)
 
-file(GLOB runtime CONFIGURE_DEPENDS runtime/*)
-add_custom_command(OUTPUT sources.c DEPENDS ${runtime} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake VERBATIM
-  COMMAND ${CMAKE_COMMAND} "-DFILES=${runtime}" -DOUTPUT=sources.c -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
-target_sources(symprim_lower_objects PRIVATE sources.c)
+file(GLOB_RECURSE runtime CONFIGURE_DEPENDS runtime/*)
+add_custom_command(OUTPUT runtime_text.c DEPENDS ${runtime} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake VERBATIM
+                   COMMAND ${CMAKE_COMMAND} "-DFILES=${runtime}" -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/runtime
+                           -DOUTPUT=runtime_text.c -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+target_sources(symprim_lower_objects PRIVATE runtime_text.c)
 
-# matmul is built for each kind of CPU, and one is picked at run time. It is optimised in every
-# build type, since its tiles stay in registers only then.
-function(add_matmul variant)
-  file(CONFIGURE OUTPUT matmul_${variant}.c CONTENT "#include \"lower/host/matmul_variant.h\"\n")
-  set(source ${CMAKE_CURRENT_BINARY_DIR}/matmul_${variant}.c)
-  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "-O2;-DVARIANT=${variant};${ARGN}")
-  target_sources(symprim_lower_objects PRIVATE ${source})
+# The runtime and the interpreter's handlers are built for each vector extension, and one is picked
+# at run time. They are optimised in every build type, since tiles stay in registers only then, and
+# have no debug information, which would be most of the library.
+function(add_variant variant)
+  foreach(part backend/routines_variant.c backend/interpreter/handlers_variant.c)
+    cmake_path(GET part STEM name)
+    set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}_${variant}.c)
+    file(CONFIGURE OUTPUT ${source} CONTENT "#include \"lower/${part}\"\n")
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS
+                                "-O2;-g1;-fno-math-errno;-Wno-psabi;-DVARIANT=${variant};${ARGN}")
+    target_sources(symprim_lower_objects PRIVATE ${source})
+  endforeach()
 endfunction()
 
-add_matmul(baseline -Wno-psabi)
+add_variant(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_matmul(avx2 -mavx2 -mfma -mtune=skylake)
-  add_matmul(avx512 -mavx512f -mfma)
+  add_variant(avx2 -mavx2 -mfma -mf16c -mtune=skylake)
+  add_variant(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c -mtune=skylake)
 endif()

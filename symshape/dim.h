@@ -176,6 +176,7 @@ typedef struct {
   int64_t special_value;
   int scattered_bits;
 } sp_point;
+int64_t sp_evaluate_at(sp_dim dim, sp_point point);
 bool sp_all_hold_at(sp_dims conditions, sp_point point);  // There is at least one.
 // The sides and symbols whose values explain why a condition failed, and those values as text.
 sp_dims sp_parts_to_show(sp_arena *arena, sp_dim dim);

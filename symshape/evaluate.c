@@ -69,6 +69,11 @@ static int64_t evaluate(sp_dim dim, const sp_point *point) {
 
 int64_t sp_evaluate(sp_dim dim) { return evaluate(dim, NULL); }
 
+int64_t sp_evaluate_at(sp_dim dim, sp_point point) {
+  dim->shapes->samples++;
+  return evaluate(dim, &point);
+}
+
 bool sp_all_hold_at(sp_dims conditions, sp_point point) {
   conditions.items[0]->shapes->samples++;
   for (int i = 0; i < conditions.count; i++) {

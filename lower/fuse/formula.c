@@ -1,183 +1,296 @@
-// The formula for one element of a value, from the loops' indices.
-#include <string.h>
-
-#include "lower/fuse/ir.h"
+// The formula for one element of a view, from the indices of a group's loops.
+#include "lower/fuse/fuse.h"
 
 typedef struct {
-  sp_lowering *l;
+  sp_fusion *fusion;
+  sp_job *job;
   sp_footprint footprint;
 } builder;
 
-int sp_op_cost(const char *op) {
-  static const char *const costly[] = {
-      "exp",   "expm1", "log",       "log1p",          "sin", "cos", "tanh", "erf", "pow",
-      "atan2", "mod",   "floor_div", "take_along_axis"};
-  for (int i = 0; i < SP_COUNT(costly); i++) {
-    if (sp_same_text(op, costly[i])) return 16;
+typedef const sp_formula *formula;
+
+sp_loop_op sp_loop_op_of(sp_primitive op) {
+  switch (op) {
+    case SP_OP_ABS: return SP_LOOP_ABS;
+    case SP_OP_FLOOR: return SP_LOOP_FLOOR;
+    case SP_OP_ROUND: return SP_LOOP_ROUND;
+    case SP_OP_SQRT: return SP_LOOP_SQRT;
+    case SP_OP_EXP: return SP_LOOP_EXP;
+    case SP_OP_EXPM1: return SP_LOOP_EXPM1;
+    case SP_OP_LOG: return SP_LOOP_LOG;
+    case SP_OP_LOG1P: return SP_LOOP_LOG1P;
+    case SP_OP_SIN: return SP_LOOP_SIN;
+    case SP_OP_COS: return SP_LOOP_COS;
+    case SP_OP_TANH: return SP_LOOP_TANH;
+    case SP_OP_ERF: return SP_LOOP_ERF;
+    case SP_OP_SUM:
+    case SP_OP_ADD: return SP_LOOP_ADD;
+    case SP_OP_SUB: return SP_LOOP_SUB;
+    case SP_OP_MUL: return SP_LOOP_MUL;
+    case SP_OP_DIV: return SP_LOOP_DIV;
+    case SP_OP_FLOOR_DIV: return SP_LOOP_FLOOR_DIV;
+    case SP_OP_MOD: return SP_LOOP_MOD;
+    case SP_OP_POW: return SP_LOOP_POW;
+    case SP_OP_ATAN2: return SP_LOOP_ATAN2;
+    case SP_OP_REDUCE_MAX:
+    case SP_OP_MAXIMUM: return SP_LOOP_MAXIMUM;
+    case SP_OP_MINIMUM: return SP_LOOP_MINIMUM;
+    case SP_OP_EQUAL: return SP_LOOP_EQUAL;
+    case SP_OP_LESS: return SP_LOOP_LESS;
+    case SP_OP_BITWISE_AND: return SP_LOOP_AND;
+    case SP_OP_BITWISE_OR: return SP_LOOP_OR;
+    case SP_OP_BITWISE_XOR: return SP_LOOP_XOR;
+    case SP_OP_WHERE: return SP_LOOP_WHERE;
+    // A cast is several ops or none, and translation leaves no def with one of the others.
+    case SP_OP_CAST:
+    case SP_NOT_PRIMITIVE:
+    case SP_OP_CONSTANT:
+    case SP_OP_ARANGE:
+    case SP_OP_SHAPE:
+    case SP_OP_STOP_GRADIENT:
+    case SP_OP_RESHAPE:
+    case SP_OP_TRANSPOSE:
+    case SP_OP_EXPAND:
+    case SP_OP_SLICE:
+    case SP_OP_GET_SLICE:
+    case SP_OP_UNFOLD:
+    case SP_OP_UNSLICE:
+    case SP_OP_CONCAT:
+    case SP_OP_FOLD:
+    case SP_OP_REDUCE_ARGMAX:
+    case SP_OP_REDUCE_AS:
+    case SP_OP_TAKE_ALONG_AXIS:
+    case SP_OP_PUT_ALONG_AXIS:
+    case SP_OP_NONZERO:
+    case SP_OP_LINEAR_SCAN:
+    case SP_OP_CUMMAX:
+    case SP_OP_ARGSORT:
+    case SP_OP_MATMUL: break;
   }
-  return sp_same_text(op, "div") || sp_same_text(op, "sqrt") ? 6 : 1;
+  return SP_LOOP_OP_COUNT;
 }
 
-static const void *intern(sp_arena *arena, sp_table *table, const void *item, size_t size) {
-  const void *known = sp_map_get(table, item, size);
-  if (!known) sp_map_set(arena, table, item, size, known = sp_arena_copy(arena, item, 1, size));
-  return known;
-}
-
-static const sp_formula *make(builder *b, sp_formula formula) {
+static formula make(builder *b, sp_formula wanted) {
+  sp_arena *arena = b->fusion->g->arena;
+  formula made = sp_map_get(&b->fusion->formulas, &wanted, sizeof wanted);
+  if (!made)
+    sp_map_set(arena, &b->fusion->formulas, &wanted, sizeof wanted,
+               made = SP_COPY(arena, &wanted, 1));
   b->footprint.size++;
-  if (formula.op)
-    formula.op = intern(b->l->arena, &b->l->addresses, formula.op, strlen(formula.op) + 1);
-  const sp_formula *made = intern(b->l->arena, &b->l->formulas, &formula, sizeof formula);
-  if (formula.region) SP_PUSH(b->l->arena, &b->footprint.reads, made);
+  if (wanted.memory.region) SP_PUSH(arena, &b->footprint.reads, made);
   return made;
 }
 
-static const sp_affine *make_address(sp_lowering *l, sp_affine address) {
-  return intern(l->arena, &l->addresses, &address, sizeof address);
+static formula apply(builder *b, sp_loop_op op, formula x, formula y, formula z) {
+  sp_formula call = {SP_FORMULA_OP, .op = op, .operand_count = sp_operand_count(op),
+                     .operands = {x, y, z}};
+  call.type = sp_result_type(op, (z ? z : y ? y : x)->type);
+  return make(b, call);
 }
 
-static const sp_formula *op(builder *b, const char *name, sp_dtype type, const sp_formula *x,
-                            const sp_formula *y) {
-  return make(b, (sp_formula){SP_FORMULA_OP, type, name, {x, y}});
-}
+#define UNARY(op, x) apply(b, SP_LOOP_##op, x, NULL, NULL)
+#define BINARY(op, x, y) apply(b, SP_LOOP_##op, x, y, NULL)
 
-static const sp_formula *number(builder *b, sp_dtype dtype, sp_number value) {
+static formula number(builder *b, sp_dtype dtype, sp_number value) {
   if (dtype == SP_BOOL) value.integer = -value.integer;
   return make(b, (sp_formula){SP_FORMULA_NUMBER, sp_vector_type(dtype), .number = value});
 }
 
-static const sp_formula *integer(builder *b, sp_dtype type, int64_t value) {
-  return number(b, type, (sp_number){.integer = value});
+static formula integer_like(builder *b, formula x, int64_t value) {
+  return number(b, x->type, (sp_number){.integer = value});
 }
+
+// ---- Types
 
 // Rounds or wraps to a type that is narrower than its vector's.
-static const sp_formula *narrow(builder *b, const sp_formula *x, sp_dtype dtype) {
-  if (dtype == x->type || dtype == SP_BOOL) return x;
-  return op(b, sp_format(b->l->arena, "narrow_%s", sp_dtypes[dtype].name), x->type, x, NULL);
+static formula narrow(builder *b, formula x, sp_dtype dtype) {
+  const sp_dtype_info *type = &sp_dtypes[dtype];
+  if (type->bits == sp_dtypes[x->type].bits || dtype == SP_BOOL) return x;
+  if (sp_is_float(dtype)) return dtype == SP_F16 ? UNARY(ROUND_F16, x) : UNARY(ROUND_BF16, x);
+  x = BINARY(AND, x, integer_like(b, x, type->greatest - type->least));
+  if (!type->least) return x;
+  formula sign = integer_like(b, x, -type->least);
+  return BINARY(SUB, BINARY(XOR, x, sign), sign);
 }
 
-static const sp_formula *cast(builder *b, const sp_formula *x, sp_dtype from, sp_dtype to) {
+static formula convert(builder *b, formula x, sp_dtype type) {
+  if (x->type == type) return x;
+  if (sp_is_float(type)) return type == SP_F32 ? UNARY(TO_F32, x) : UNARY(TO_F64, x);
+  return type == SP_I32 ? UNARY(TO_I32, x) : UNARY(TO_I64, x);
+}
+
+static formula saturate(builder *b, formula x, sp_dtype to) {
+  if (to == SP_U64) return UNARY(TO_UNSIGNED, convert(b, x, SP_F64));
+  x = convert(b, x, sp_vector_type(to));
+  if (to == x->type) return x;
+  x = BINARY(MAXIMUM, x, integer_like(b, x, sp_dtypes[to].least));
+  return BINARY(MINIMUM, x, integer_like(b, x, sp_dtypes[to].greatest));
+}
+
+static formula cast(builder *b, formula x, sp_dtype from, sp_dtype to) {
   if (from == to) return x;
-  if (to == SP_BOOL)
-    return op(b, "bitwise_xor", SP_I32, op(b, "equal", SP_I32, x, integer(b, x->type, 0)),
-              integer(b, SP_I32, -1));
-  if (from == SP_BOOL) x = op(b, "bitwise_and", SP_I32, x, integer(b, SP_I32, 1));
-  sp_dtype type = sp_vector_type(to);
-  if (type != x->type)
-    x = op(b, sp_format(b->l->arena, "to_%s", sp_dtypes[type].name), type, x, NULL);
-  if (!sp_is_float(from) || (to != SP_I8 && to != SP_U8)) return narrow(b, x, to);
-  x = op(b, "maximum", type, x, integer(b, type, sp_dtypes[to].least));
-  return op(b, "minimum", type, x, integer(b, type, sp_dtypes[to].greatest));
+  if (to == SP_BOOL) {
+    formula is_zero = BINARY(EQUAL, x, integer_like(b, x, 0));
+    return BINARY(XOR, is_zero, integer_like(b, is_zero, -1));
+  }
+  if (sp_is_float(from) && !sp_is_float(to)) return saturate(b, x, to);
+  if (from == SP_BOOL) x = BINARY(AND, x, integer_like(b, x, 1));
+  if (from == SP_U64 && sp_is_float(to))
+    x = to == SP_F64 ? UNARY(UNSIGNED_TO_F64, x) : UNARY(UNSIGNED_TO_F32, x);
+  x = convert(b, x, sp_vector_type(to));
+  const bool fits = !sp_is_float(to) && sp_dtypes[from].least >= sp_dtypes[to].least &&
+                    sp_dtypes[from].greatest <= sp_dtypes[to].greatest;
+  return fits ? x : narrow(b, x, to);
 }
 
-static const sp_formula *scalar(builder *b, const sp_arg *literal, sp_dtype dtype) {
-  while (literal->kind == SP_ARG_LIST) literal = literal->as.items;
-  if (literal->kind != SP_ARG_DIM) return number(b, dtype, sp_scalar_number(literal, dtype));
-  return cast(b, make(b, (sp_formula){SP_FORMULA_SIZE, SP_I64, .size = literal->as.dim}), SP_I64,
-              dtype);
+// ---- Arithmetic
+
+static formula as_signed(builder *b, formula x) {
+  return BINARY(XOR, x, integer_like(b, x, INT64_MIN));
 }
 
-static const sp_formula *element(builder *b, sp_value value, const sp_affine *index);
-
-static const sp_formula *arange(builder *b, const sp_node *node, const sp_affine *index) {
-  sp_affine at = {sp_size_attr(node, "start")};
-  sp_add_scaled_index(&at, index, sp_size_attr(node, "step"));
-  return cast(b, make(b, (sp_formula){SP_FORMULA_INDEX, SP_I64, .address = make_address(b->l, at)}),
-              SP_I64, node->results.items[0]->dtype);
+// NULL where a u64 computes as an i64 does.
+static formula unsigned_arithmetic(builder *b, sp_loop_op op, formula x, formula y) {
+  switch (op) {
+    case SP_LOOP_ABS: return x;
+    case SP_LOOP_FLOOR_DIV: return BINARY(UNSIGNED_DIV, x, y);
+    case SP_LOOP_MOD: return BINARY(UNSIGNED_MOD, x, y);
+    case SP_LOOP_POW: return BINARY(UNSIGNED_POW, x, y);
+    case SP_LOOP_LESS: return BINARY(LESS, as_signed(b, x), as_signed(b, y));
+    case SP_LOOP_MAXIMUM:
+    case SP_LOOP_MINIMUM: return as_signed(b, apply(b, op, as_signed(b, x), as_signed(b, y), NULL));
+    default: return NULL;
+  }
 }
 
-static const sp_formula *gather(builder *b, const sp_node *node, const sp_affine *index,
-                                sp_affine *others) {
-  sp_value x = node->operands.items[0], indices = node->operands.items[1];
-  const sp_view *view = sp_plan_of(b->l, x)->view;
-  sp_job *check = sp_plan_of(b->l, node->results.items[0])->check;
-  int axis = (int)sp_int_attr(node, "axis");
-  if (check) SP_PUSH(b->l->arena, &b->footprint.checks, check);
-  for (int i = 0; i < x->rank; i++) others[i] = i == axis ? (sp_affine){0} : index[i];
-  const sp_formula *position = cast(b, element(b, indices, index), indices->dtype, SP_I64);
-  return make(b, (sp_formula){SP_FORMULA_GATHER,
-                              sp_vector_type(x->dtype),
-                              NULL,
-                              {position},
-                              view->region,
-                              make_address(b->l, sp_address_in(view, x->rank, others)),
-                              sp_size(x, axis),
-                              view->strides[axis]});
-}
-
-static bool is_power_of_two(const sp_formula *x) {
+static bool is_power_of_two(formula x) {
   return x->kind == SP_FORMULA_NUMBER && !sp_is_float(x->type) && x->number.integer > 0 &&
          __builtin_popcountll((uint64_t)x->number.integer) == 1;
 }
 
-static const sp_formula *arithmetic(builder *b, const sp_node *node, const sp_formula **x) {
-  const char *name = node->op->spec.name;
-  sp_dtype dtype = node->results.items[0]->dtype, type = sp_vector_type(dtype);
-  if (sp_is_op(node, "cast")) return cast(b, x[0], node->dtype, dtype);
-  if (sp_is_op(node, "where"))
-    return make(b, (sp_formula){SP_FORMULA_OP, type, name, {x[0], x[1], x[2]}});
-  if (sp_is_op(node, "less") && node->dtype == SP_BOOL)
-    return op(b, name, type, x[1], x[0]);  // True is -1.
-  if (!sp_is_float(dtype) && (sp_is_op(node, "floor") || sp_is_op(node, "round"))) return x[0];
-  if (sp_is_op(node, "mod") && is_power_of_two(x[1]))
-    return op(b, "bitwise_and", type, x[0], integer(b, type, x[1]->number.integer - 1));
-  if (sp_is_op(node, "floor_div") && is_power_of_two(x[1])) {
-    return op(b, "shift_right", type, x[0],
-              integer(b, type, __builtin_ctzll((uint64_t)x[1]->number.integer)));
-  }
-  return narrow(b, op(b, name, type, x[0], x[1]), dtype);
+static bool may_leave_its_type(sp_loop_op op) {
+  return sp_loop_ops[op].form != SP_FORM_SELECTION && op != SP_LOOP_MAXIMUM &&
+         op != SP_LOOP_MINIMUM && op != SP_LOOP_AND && op != SP_LOOP_OR && op != SP_LOOP_XOR;
 }
 
-static const sp_formula *compute(builder *b, sp_value value, const sp_affine *index) {
-  const sp_node *node = value->node;
-  sp_affine inner[SP_MAX_RANK];
-  if (sp_is_op(node, "constant")) return scalar(b, &node->args[0], value->dtype);
-  if (sp_is_op(node, "arange")) return arange(b, node, index);
-  if (sp_is_op(node, "take_along_axis")) return gather(b, node, index, inner);
-  if (sp_is_movement(node)) {
-    if (!sp_map_index(node, index, inner))
-      sp_fail(b->l->f->context, SP_ERROR_UNSUPPORTED,
-              "a reshape found no layout; this is a fault in symprim");
-    return element(b, node->operands.items[0], inner);
-  }
-  const sp_formula **operands = SP_NEW(b->l->arena, const sp_formula *, 3);
-  for (int i = 0; i < node->operands.count; i++) {
-    sp_broadcast_index(node->operands.items[i], value, index, inner);
-    operands[i] = element(b, node->operands.items[i], inner);
-  }
-  return arithmetic(b, node, operands);
+static formula arithmetic(builder *b, const sp_def *def, const formula *x) {
+  const sp_dtype from = def->operands.items[0].def->dtype;
+  if (def->op == SP_OP_CAST) return cast(b, x[0], from, def->dtype);
+  const sp_loop_op op = sp_loop_op_of(def->op);
+  formula special = from == SP_U64 ? unsigned_arithmetic(b, op, x[0], x[1]) : NULL;
+  if (special) return special;
+  if (op == SP_LOOP_LESS && from == SP_BOOL) return BINARY(LESS, x[1], x[0]);  // True is -1.
+  if ((op == SP_LOOP_FLOOR || op == SP_LOOP_ROUND) && !sp_is_float(from)) return x[0];
+  if (op == SP_LOOP_MOD && is_power_of_two(x[1]))
+    return BINARY(AND, x[0], integer_like(b, x[0], x[1]->number.integer - 1));
+  if (op == SP_LOOP_FLOOR_DIV && is_power_of_two(x[1]))
+    return BINARY(SHIFT_RIGHT, x[0],
+                  integer_like(b, x[0], __builtin_ctzll((uint64_t)x[1]->number.integer)));
+  formula y = apply(b, op, x[0], x[1], x[2]);
+  return may_leave_its_type(op) ? narrow(b, y, def->dtype) : y;
 }
 
-static const sp_formula *element(builder *b, sp_value value, const sp_affine *index) {
-  const sp_view *view = sp_plan_of(b->l, value)->view;
-  if (!view) return compute(b, value, index);
-  sp_value whole = view->region->buffer->value;
-  if (view->region->buffer->place == SP_IN_CONSTANT && !whole->node->blob &&
-      sp_dim_is(sp_numel(whole), 1))
-    return scalar(b, &whole->node->args[0], value->dtype);
-  return make(b,
-              (sp_formula){SP_FORMULA_LOAD, sp_vector_type(value->dtype), .region = view->region,
-                           .address = make_address(b->l, sp_address_in(view, value->rank, index))});
+// ---- Defs
+
+static formula element(builder *b, sp_view view);
+
+// An operand over `view`'s loops. The operand's loops beyond the def's axes are at `rest`.
+static sp_view operand_of(const builder *b, sp_view view, int operand, sp_axes others,
+                          int64_t rest) {
+  const sp_graph *g = b->fusion->g;
+  const sp_view x = view.def->operands.items[operand];
+  const sp_affine *index[SP_MAX_LOOPS];
+  for (int loop = (int)x.domain->rank - 1, axis = (int)view.def->shape->rank; loop >= 0; loop--) {
+    if (!(others & SP_AXIS(loop))) {
+      index[loop] = view.index[--axis];
+      continue;
+    }
+    const int64_t extent = rest ? x.domain->extents[loop]->constant : 1;
+    index[loop] = sp_along(g, 0, NULL, sp_int_dim(g, rest % extent));
+    rest /= extent;
+  }
+  return sp_reindex(g, x, view.domain, index);
 }
 
-sp_footprint sp_build_formula(sp_lowering *l, sp_job *job, const int *axes) {
-  builder b = {l};
-  sp_affine index[SP_MAX_RANK], kept[SP_MAX_RANK];
-  sp_axes reduced =
-      job->kind == SP_JOB_STORE ? 0 : sp_axes_attr(job->node, "axis", job->shape.rank);
-  int kept_count = 0;
-  for (int axis = 0; axis < job->shape.rank; axis++) {
-    index[axis] = (sp_affine){0};
-    if (!sp_dim_is(job->shape.dims[axis], 1)) index[axis].steps[*axes++] = sp_size_of(l->f, 1);
-    if (!(reduced & SP_AXIS(axis))) {
-      kept[kept_count++] = index[axis];
-    } else if (sp_flag_attr(job->node, "keepdim")) {
-      kept[kept_count++] = (sp_affine){0};
+static formula gather(builder *b, sp_view view) {
+  const sp_view source = view.def->operands.items[0], positions = operand_of(b, view, 1, 0, 0);
+  const int along = (int)view.def->shape->rank;
+  sp_formula load = {SP_FORMULA_GATHER, sp_vector_type(source.def->dtype), .operand_count = 1};
+  load.operands[0] = cast(b, element(b, positions), positions.def->dtype, SP_I64);
+  load.memory = sp_memory_of(b->fusion, operand_of(b, view, 0, SP_AXIS(along), 0));
+  load.size = source.domain->extents[along];
+  load.stride = sp_memory_of(b->fusion, source).address->steps[along];
+  return make(b, load);
+}
+
+static formula unroll(builder *b, sp_view view) {
+  const sp_def *def = view.def;
+  const int64_t count =
+      sp_domain_count(b->fusion->g, def->operands.items[0].domain, def->reduced)->constant;
+  formula total = NULL;
+  for (int64_t i = 0; i < count; i++) {
+    formula term = element(b, operand_of(b, view, 0, def->reduced, i));
+    if (!total) {
+      total = term;
+    } else if (def->may_fuse_product && term->kind == SP_FORMULA_OP && term->op == SP_LOOP_MUL) {
+      total = apply(b, SP_LOOP_FMA, term->operands[0], term->operands[1], total);
+    } else {
+      total = apply(b, sp_loop_op_of(def->op), term, total, NULL);
     }
   }
-  job->address = make_address(l, sp_address_in(job->to, kept_count, kept));
-  job->formula = job->fill ? scalar(&b, job->fill, job->node->results.items[0]->dtype)
-                           : (job->computes ? compute : element)(&b, job->value, index);
-  return b.footprint;
+  return total;
+}
+
+static void note_source(builder *b, const sp_def *def) {
+  sp_nodes *sources = &b->job->sources;
+  if (def->source && (!sources->count || sources->items[sources->count - 1] != def->source))
+    SP_PUSH(b->fusion->g->arena, sources, def->source);
+}
+
+static formula compute(builder *b, sp_view view) {
+  const sp_def *def = view.def;
+  if (def->kind == SP_DEF_NUMBER) return number(b, def->dtype, def->number);
+  if (def->kind == SP_DEF_SIZE)
+    return make(b, (sp_formula){SP_FORMULA_SIZE, SP_I64, .size = def->size});
+  if (def->kind == SP_DEF_IOTA)
+    return make(b, (sp_formula){SP_FORMULA_INDEX, SP_I64, .memory = {.address = view.index[0]}});
+  note_source(b, def);
+  if (def->kind == SP_DEF_GATHER) return gather(b, view);
+  if (def->kind == SP_DEF_REDUCE) return unroll(b, view);
+  formula operands[3] = {0};
+  for (int i = 0; i < def->operands.count; i++)
+    operands[i] = element(b, operand_of(b, view, i, 0, 0));
+  return arithmetic(b, def, operands);
+}
+
+static formula load(builder *b, sp_memory memory, sp_dtype dtype) {
+  return make(b, (sp_formula){SP_FORMULA_LOAD, sp_vector_type(dtype), .memory = memory});
+}
+
+static formula element(builder *b, sp_view view) {
+  const sp_def_kind kind = view.def->kind;
+  if (!sp_storage_of(b->fusion, view.def)->memory.region || kind == SP_DEF_NUMBER ||
+      kind == SP_DEF_SIZE)
+    return compute(b, view);
+  return load(b, sp_memory_of(b->fusion, view), view.def->dtype);
+}
+
+sp_footprint sp_build_formula(sp_fusion *fusion, sp_job *job, const sp_domain *domain,
+                              const int *loops) {
+  const sp_graph *g = fusion->g;
+  const int rank = (int)job->value.domain->rank;
+  builder state = {fusion, job}, *b = &state;
+  const sp_affine *index[SP_MAX_LOOPS];
+  for (int loop = 0; loop < rank; loop++)
+    index[loop] = sp_along(g, loops[loop], sp_int_dim(g, 1), NULL);
+  const sp_view value = sp_reindex(g, job->value, domain, index);
+  job->sources = (sp_nodes){0};
+  job->address = sp_compose(g, job->to.address, rank, index);
+  job->formula = job->computes ? compute(b, value) : element(b, value);
+  if (job->adds) {
+    formula old = load(b, (sp_memory){job->to.region, job->address}, value.def->dtype);
+    job->formula = narrow(b, BINARY(ADD, old, job->formula), value.def->dtype);
+  }
+  note_source(b, job->def);
+  return b->footprint;
 }

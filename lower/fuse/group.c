@@ -2,83 +2,84 @@
 // same loops and the group's order among the others allows it. It never looks at an op's origin.
 #include <string.h>
 
-#include "lower/fuse/ir.h"
+#include "lower/fuse/fuse.h"
 
 enum {
   MOST_JOBS = 32,
   MOST_SIZE = 400,
   SEARCH_BUDGET = 256,
-  SHORT_ROW = 16,
-  LONG_ROW = 1 << 16,
   RECENT_GROUPS = 4,
   MOST_CANDIDATES = 8
 };
 
-static const int natural_order[SP_MAX_RANK] = {0, 1, 2,  3,  4,  5,  6,  7,
-                                               8, 9, 10, 11, 12, 13, 14, 15};
+typedef struct {
+  sp_fusion *fusion;
+  sp_arena *arena;
+  int visit;
+  sp_group *last_check;
+  // A chain's groups all need `opening`, which needs whatever they need from outside. Everything
+  // outside needs only `closing`. Neither has a job.
+  sp_group *opening;
+  sp_table closings;
+} fuser;
 
-// What a job asks of its kernel.
+// What a job asks of its group.
 typedef struct {
   sp_job *job;
-  sp_shape domain;
+  const sp_domain *domain;
   sp_loop_order loops;
   sp_footprint footprint;
   sp_groups needs;
 } request;
 
-static int append_axes(sp_loop_order *loops, int count, sp_axes axes) {
-  for (int axis = 0; axis < SP_MAX_RANK; axis++) {
-    if (axes & SP_AXIS(axis)) loops->order[count++] = axis;
+static int append_loops(sp_loop_order *loops, int count, sp_axes which) {
+  for (int loop = 0; loop < SP_MAX_LOOPS; loop++) {
+    if (which & SP_AXIS(loop)) loops->order[count++] = loop;
   }
   return count;
 }
 
-// Vectors run along the last axis, unless it is reduced and too short to fill them.
-static void order_reduction(request *r, sp_axes reduced, sp_dim length) {
-  int rank = r->domain.rank;
-  sp_axes kept = SP_AXES(0, rank) & ~reduced, inner = 0;
-  bool is_static = sp_is_constant(length),
-       is_short = kept && is_static && length->constant < SHORT_ROW && length->constant % 8 != 0;
-  if (!kept && !(is_static && length->constant <= LONG_ROW)) {
-    r->job->kind = SP_JOB_TOTAL;
-    r->loops.rows = 0;
-  } else if (!kept || (reduced & SP_AXIS(rank - 1) && !is_short)) {
-    r->job->kind = SP_JOB_ROW;
-    r->loops.inner = append_axes(&r->loops, 0, kept);
-    append_axes(&r->loops, r->loops.inner, reduced);
-  } else {
-    r->job->kind = SP_JOB_COLUMN;
-    for (int axis = rank - 1; axis >= 0 && (kept & SP_AXIS(axis) || !inner); axis--)
-      inner |= kept & SP_AXIS(axis);
-    r->loops.rows = append_axes(&r->loops, 0, kept & ~inner);
-    r->loops.inner = append_axes(&r->loops, r->loops.rows, reduced);
-    append_axes(&r->loops, r->loops.inner, inner);
+// Vectors run along the last loop, unless it is reduced and too short to fill them.
+static void order_reduction(const sp_graph *g, request *r) {
+  const sp_axes reduced = r->job->reduced, kept = sp_all_loops(r->domain) & ~reduced;
+  if (!kept || !sp_has_short_rows(g, r->domain, reduced)) {
+    r->loops.inner = append_loops(&r->loops, 0, kept);
+    append_loops(&r->loops, r->loops.inner, reduced);
+    return;
   }
+  sp_axes inner = 0;
+  for (int loop = (int)r->domain->rank - 1; loop >= 0 && (kept & SP_AXIS(loop) || !inner); loop--)
+    inner |= kept & SP_AXIS(loop);
+  r->job->kind = SP_JOB_COLUMN;
+  r->loops.rows = append_loops(&r->loops, 0, kept & ~inner);
+  r->loops.inner = append_loops(&r->loops, r->loops.rows, reduced);
+  append_loops(&r->loops, r->loops.inner, inner);
 }
 
-static request make_request(sp_job *job) {
-  request r = {job, .loops = {.rows = -1, .inner = -1}};
-  memcpy(r.loops.order, natural_order, sizeof natural_order);
-  bool reduces = job->kind != SP_JOB_STORE && job->kind != SP_JOB_CORE;
-  sp_axes listed = reduces ? sp_axes_attr(job->node, "axis", job->shape.rank) : 0, reduced = 0;
-  for (int axis = 0; axis < job->shape.rank; axis++) {
-    if (sp_dim_is(job->shape.dims[axis], 1)) continue;
-    if (listed & SP_AXIS(axis)) reduced |= SP_AXIS(r.domain.rank);
-    sp_append_dim(&r.domain, job->shape.dims[axis]);
+static request make_request(sp_fusion *fusion, sp_job *job) {
+  request r = {job, job->value.domain, .loops = {.rows = -1, .inner = -1}};
+  append_loops(&r.loops, 0, ~0U);
+  if (job->kind < SP_JOB_CONTRACT) {
+    r.footprint = sp_build_formula(fusion, job, r.domain, r.loops.order);
+  } else {
+    job->address = job->to.address;
+    if (job->def->source) SP_PUSH(fusion->g->arena, &job->sources, job->def->source);
   }
-  if (reduces) order_reduction(&r, reduced, sp_count(job->value, listed));
+  if (job->kind == SP_JOB_ROW) order_reduction(fusion->g, &r);
+  if (job->kind == SP_JOB_CONTRACT) r.loops.inner = job->def->batch_loops + job->def->row_loops;
   return r;
 }
 
-sp_job *sp_forwarding_job(const sp_group *group, const sp_formula *load) {
-  sp_job *writer = load->kind == SP_FORMULA_LOAD && load->region->writers.count == 1
-                       ? load->region->writers.items[0]
-                       : NULL;
-  return writer && writer->group == group && writer->kind <= SP_JOB_ROW &&
-                 writer->address == load->address
-             ? writer
-             : NULL;
+const sp_job *sp_forwarding_job(const sp_group *group, const sp_formula *load) {
+  const sp_region *region = load->memory.region;
+  if (load->kind != SP_FORMULA_LOAD || region->writers.count != 1) return NULL;
+  const sp_job *writer = region->writers.items[0];
+  const bool has_value = writer->kind != SP_JOB_COLUMN && !writer->overwrites;
+  return writer->group == group && has_value && writer->address == load->memory.address ? writer
+                                                                                        : NULL;
 }
+
+// ---- The order among groups
 
 static bool is_in(const sp_groups *groups, const sp_group *group) {
   for (int i = groups->count - 1; i >= 0; i--) {
@@ -87,31 +88,51 @@ static bool is_in(const sp_groups *groups, const sp_group *group) {
   return false;
 }
 
-static void need(sp_lowering *l, request *r, sp_group *group) {
-  if (group->mark == -l->visit) return;
-  group->mark = -l->visit;
-  SP_PUSH(l->arena, &r->needs, group);
+static void link_groups(fuser *f, sp_group *later, sp_group *earlier) {
+  SP_PUSH(f->arena, &later->needs, earlier);
+  SP_PUSH(f->arena, &earlier->needed_by, later);
 }
 
-static void need_writers(sp_lowering *l, request *r, const sp_region *region) {
-  for (int i = 0; i < region->writers.count; i++) need(l, r, region->writers.items[i]->group);
-}
-
-static void find_needs(sp_lowering *l, request *r) {
-  const sp_job *job = r->job;
-  l->visit++;
-  for (int i = 0; i < r->footprint.reads.count; i++)
-    need_writers(l, r, r->footprint.reads.items[i]->region);
-  for (int i = 0; i < r->footprint.checks.count; i++)
-    need(l, r, r->footprint.checks.items[i]->group);
-  for (int i = 0; job->kind == SP_JOB_CORE && i < job->node->operands.count; i++) {
-    if (!sp_core_reads(job->node, i)) continue;
-    sp_region *region = sp_plan_of(l, job->node->operands.items[i])->view->region;
-    sp_note_read(region->buffer, job->stage);
-    need_writers(l, r, region);
+static void need(fuser *f, request *r, sp_group *group) {
+  const sp_chain *own = r->job->chain;
+  if (group->chain && group->chain != own) group = sp_map_get_for(&f->closings, group->chain);
+  if (own && group->chain != own) {
+    if (!is_in(&f->opening->needs, group)) link_groups(f, f->opening, group);
+    return;
   }
-  if (job->overwrites) need_writers(l, r, job->to->region);
-  if (job->after) need(l, r, job->after->group);
+  if (group->mark == -f->visit) return;
+  group->mark = -f->visit;
+  SP_PUSH(f->arena, &r->needs, group);
+}
+
+static void need_writers(fuser *f, request *r, const sp_region *region) {
+  for (int i = 0; i < region->writers.count; i++) need(f, r, region->writers.items[i]->group);
+}
+
+static void need_memory(fuser *f, request *r, const sp_def *def) {
+  sp_region *region = sp_storage_of(f->fusion, def)->memory.region;
+  sp_note_read(region->buffer, r->job->stage);
+  need_writers(f, r, region);
+}
+
+static void find_needs(fuser *f, request *r) {
+  const sp_job *job = r->job;
+  const sp_def *def = job->def;
+  f->visit++;
+  if (job->chain) need(f, r, f->opening);
+  if (job->chain && job->chain->visible_from.def) {
+    need_memory(f, r, job->chain->visible_from.def);
+    need_memory(f, r, job->chain->visible_to.def);
+  }
+  for (int i = 0; i < r->footprint.reads.count; i++)
+    need_writers(f, r, r->footprint.reads.items[i]->memory.region);
+  for (int i = 0; job->kind >= SP_JOB_CONTRACT && i < def->operands.count; i++) {
+    if (sp_reads_from_memory(def, i)) need_memory(f, r, def->operands.items[i].def);
+  }
+  if (job->overwrites) need_writers(f, r, job->to.region);
+  // Checks fail in order, and before the host sees anything that follows them.
+  if (job->kind == SP_JOB_ROUTINE && !sp_has_elements(def) && f->last_check)
+    need(f, r, f->last_check);
 }
 
 static bool search_later(const sp_groups *wanted, const sp_group *group, int visit, int *budget) {
@@ -126,56 +147,69 @@ static bool search_later(const sp_groups *wanted, const sp_group *group, int vis
 }
 
 // Whether any of `wanted` must wait for the group. If the search is long, it says yes.
-static bool blocks(sp_lowering *l, const sp_group *group, sp_groups wanted) {
-  return search_later(&wanted, group, ++l->visit, &(int){SEARCH_BUDGET});
+static bool blocks(fuser *f, const sp_group *group, sp_groups wanted) {
+  return search_later(&wanted, group, ++f->visit, &(int){SEARCH_BUDGET});
 }
 
-static bool is_kernel(const sp_group *group) {
-  return group->jobs.count && group->jobs.items[0]->kind != SP_JOB_CORE;
+// ---- Which group a job joins
+
+static sp_job_kind kind_of(const sp_group *group) {
+  return group->jobs.count ? group->jobs.items[0]->kind : SP_JOB_ROUTINE;
 }
+
 static bool agree(int a, int b) { return a < 0 || b < 0 || a == b; }
 
 // A job fits a group with its own loops, or with the group's outer loops alone.
 static bool fits(const request *r, const sp_group *group, bool *is_per_row) {
   const sp_loop_order *loops = &group->loops;
-  *is_per_row = r->domain.rank != group->domain.rank;
-  if (*is_per_row && (r->domain.rank != loops->inner ||
-                      (r->job->kind != SP_JOB_STORE && r->job->kind != SP_JOB_TOTAL)))
+  *is_per_row = r->domain->rank != group->domain->rank;
+  if (*is_per_row && (r->domain->rank != loops->inner || r->job->kind != SP_JOB_STORE))
     return false;
-  for (int i = 0; i < r->domain.rank; i++) {
-    if (r->domain.dims[i] != group->domain.dims[*is_per_row ? loops->order[i] : i]) return false;
+  for (int i = 0; i < r->domain->rank; i++) {
+    if (r->domain->extents[i] != group->domain->extents[*is_per_row ? loops->order[i] : i])
+      return false;
     if (r->loops.inner >= 0 && loops->inner >= 0 && r->loops.order[i] != loops->order[i])
       return false;
   }
   return agree(r->loops.rows, loops->rows) && agree(r->loops.inner, loops->inner);
 }
 
-static bool reads_only_registers(const sp_footprint *footprint, const sp_group *group) {
+static bool reads_nothing_unfinished(const sp_footprint *footprint, const sp_group *group) {
   for (int i = 0; i < footprint->reads.count; i++) {
     const sp_formula *read = footprint->reads.items[i];
-    for (int j = 0; j < read->region->writers.count; j++) {
-      if (read->region->writers.items[j]->group == group && !sp_forwarding_job(group, read))
-        return false;
+    const sp_jobs *writers = &read->memory.region->writers;
+    for (int j = 0; j < writers->count; j++) {
+      if (writers->items[j]->group == group && !sp_forwarding_job(group, read)) return false;
     }
   }
   return true;
 }
 
-static bool can_join(sp_lowering *l, request *r, sp_group *group) {
+static bool writes_what_it_overwrites(const sp_job *job, const sp_group *group) {
+  const sp_jobs *writers = &job->to.region->writers;
+  for (int i = 0; job->overwrites && i < writers->count; i++) {
+    if (writers->items[i]->group == group) return true;
+  }
+  return false;
+}
+
+static bool can_join(fuser *f, request *r, sp_group *group) {
   sp_job *job = r->job;
-  bool is_per_row, is_needed = is_in(&r->needs, group);
-  if (!is_kernel(group) || group->stage != job->stage || (job->overwrites && is_needed))
+  const bool is_needed = is_in(&r->needs, group), is_epilogue = kind_of(group) == SP_JOB_CONTRACT;
+  bool is_per_row;
+  if (kind_of(group) == SP_JOB_ROUTINE || group->stage != job->stage ||
+      group->chain != job->chain || group->jobs.count == MOST_JOBS ||
+      group->size + r->footprint.size > MOST_SIZE || !fits(r, group, &is_per_row) ||
+      writes_what_it_overwrites(job, group))
     return false;
-  if (group->jobs.count == MOST_JOBS || group->size + r->footprint.size > MOST_SIZE ||
-      !fits(r, group, &is_per_row))
+  if (is_epilogue && (!is_needed || is_per_row || job->kind != SP_JOB_STORE || job->chain))
     return false;
-  // A total that could be known beforehand would keep what uses it out of this kernel.
-  if (is_per_row && job->kind == SP_JOB_TOTAL && !is_needed) return false;
-  if (r->needs.count > is_needed && blocks(l, group, r->needs)) return false;
+  if (r->needs.count > is_needed && blocks(f, group, r->needs)) return false;
   sp_job trial = *job;
-  sp_footprint footprint =
-      is_per_row ? sp_build_formula(l, &trial, group->loops.order) : r->footprint;
-  if (!reads_only_registers(&footprint, group)) return false;
+  sp_footprint footprint = r->footprint;
+  if (is_per_row)
+    footprint = sp_build_formula(f->fusion, &trial, group->domain, group->loops.order);
+  if (!reads_nothing_unfinished(&footprint, group)) return false;
   *job = trial;
   job->is_per_row = is_per_row;
   return true;
@@ -183,32 +217,57 @@ static bool can_join(sp_lowering *l, request *r, sp_group *group) {
 
 // Sharing a small input saves too little to be worth waiting for another kernel's needs.
 static bool is_worth_sharing(const request *r, const sp_formula *read) {
-  int loops = 0;
-  for (int loop = 0; loop < r->domain.rank; loop++) loops += read->address->steps[loop] != NULL;
-  return loops > 0 && loops >= r->domain.rank - (r->domain.rank > 2);
+  const int loops = __builtin_popcount(sp_loops_in(read->memory.address));
+  return loops > 0 && loops >= r->domain->rank - (r->domain->rank > 2);
 }
 
-static sp_group *choose_group(sp_lowering *l, request *r) {
+static bool waits_for_larger(sp_groups needs, const sp_domain *domain) {
+  for (int i = 0; i < needs.count; i++) {
+    if (needs.items[i]->domain && needs.items[i]->domain->rank > domain->rank) return true;
+  }
+  return false;
+}
+
+// A small job that runs early can feed a large kernel. It must not be made to wait for that kernel
+// only to share a load with a job that does.
+static bool are_equally_early(const sp_group *group, sp_groups needs) {
+  return waits_for_larger(group->needs, group->domain) == waits_for_larger(needs, group->domain);
+}
+
+// Likewise a scalar, which saves nothing by joining, must not hold up a small kernel.
+static bool would_hold_up(const request *r, const sp_group *group) {
+  if (r->domain->rank > 0 || !group->domain || waits_for_larger(group->needs, group->domain))
+    return false;
+  for (int i = 0; i < r->needs.count; i++) {
+    if (waits_for_larger(r->needs.items[i]->needs, group->domain)) return true;
+  }
+  return false;
+}
+
+static sp_group *choose_group(fuser *f, request *r) {
+  const sp_groups *all = &f->fusion->groups;
   for (int i = r->needs.count - 1; i >= 0 && i >= r->needs.count - MOST_CANDIDATES; i--) {
-    if (can_join(l, r, r->needs.items[i])) return r->needs.items[i];
+    if (!would_hold_up(r, r->needs.items[i]) && can_join(f, r, r->needs.items[i]))
+      return r->needs.items[i];
   }
   for (int i = 0; i < r->footprint.reads.count; i++) {
-    sp_group *const *readers = r->footprint.reads.items[i]->region->readers;
+    sp_group *const *readers = r->footprint.reads.items[i]->memory.region->readers;
     if (!is_worth_sharing(r, r->footprint.reads.items[i])) continue;
     for (int j = 0; j < SP_REMEMBERED_READERS && readers[j]; j++) {
-      if (can_join(l, r, readers[j])) return readers[j];
+      if (are_equally_early(readers[j], r->needs) && can_join(f, r, readers[j])) return readers[j];
     }
   }
   // A shared value costs no memory if it ends up beside its users, which are likely nearby. A
   // scalar has none to save, and would only make its users wait for that kernel's needs.
-  bool is_shared =
-      r->domain.rank > 0 && r->job->computes && sp_plan_of(l, r->job->value)->is_shared;
-  for (int i = l->groups.count - 1; is_shared && i >= 0 && i >= l->groups.count - RECENT_GROUPS;
-       i--) {
-    if (can_join(l, r, l->groups.items[i])) return l->groups.items[i];
+  const bool is_shared =
+      r->domain->rank > 0 && r->job->computes && sp_storage_of(f->fusion, r->job->def)->is_shared;
+  for (int i = all->count - 1; is_shared && i >= 0 && i >= all->count - RECENT_GROUPS; i--) {
+    if (can_join(f, r, all->items[i])) return all->items[i];
   }
   return NULL;
 }
+
+// ---- Joining
 
 static void remember_reader(sp_region *region, sp_group *group) {
   for (int i = 0; i < SP_REMEMBERED_READERS; i++) {
@@ -219,12 +278,13 @@ static void remember_reader(sp_region *region, sp_group *group) {
   region->readers[0] = group;
 }
 
-static void add_writer(sp_lowering *l, const sp_view *to, sp_job *job) {
-  for (sp_region *region = to ? to->region : NULL; region; region = region->parent)
-    SP_PUSH(l->arena, &region->writers, job);
+// Whoever waits for a job that overwrites waits for the earlier writers too.
+static void add_writer(fuser *f, sp_region *region, sp_job *job) {
+  if (job->overwrites) region->writers.count = 0;
+  for (; region; region = region->parent) SP_PUSH(f->arena, &region->writers, job);
 }
 
-static void adopt(sp_lowering *l, sp_group *group, const sp_loop_order *loops, sp_groups needs,
+static void adopt(fuser *f, sp_group *group, const sp_loop_order *loops, sp_groups needs,
                   int size) {
   group->size += size;
   if (loops->rows >= 0) group->loops.rows = loops->rows;
@@ -232,74 +292,91 @@ static void adopt(sp_lowering *l, sp_group *group, const sp_loop_order *loops, s
     memcpy(group->loops.order, loops->order, sizeof loops->order);
     group->loops.inner = loops->inner;
   }
-  bool is_new = !group->needs.count;
+  const bool is_new = !group->needs.count;
   for (int i = 0; i < needs.count; i++) {
-    sp_group *earlier = needs.items[i];
-    if (earlier == group || (!is_new && is_in(&group->needs, earlier))) continue;
-    SP_PUSH(l->arena, &group->needs, earlier);
-    SP_PUSH(l->arena, &earlier->needed_by, group);
+    if (needs.items[i] != group && (is_new || !is_in(&group->needs, needs.items[i])))
+      link_groups(f, group, needs.items[i]);
   }
 }
 
-static void add_job(sp_lowering *l, sp_group *group, sp_job *job) {
+static void add_job(fuser *f, sp_group *group, sp_job *job) {
   job->group = group;
-  SP_PUSH(l->arena, &group->jobs, job);
+  SP_PUSH(f->arena, &group->jobs, job);
 }
 
 // Takes in a group that nothing has needed yet, which only began apart because it came first.
-static void try_to_absorb(sp_lowering *l, sp_group *group, sp_group *other) {
-  if (other == group || !is_kernel(other) || other->needed_by.count ||
-      other->stage != group->stage || other->domain.rank != group->domain.rank)
+static void try_to_absorb(fuser *f, sp_group *group, sp_group *other) {
+  if (other == group || kind_of(group) >= SP_JOB_CONTRACT || kind_of(other) >= SP_JOB_CONTRACT ||
+      other->needed_by.count || other->stage != group->stage || other->chain != group->chain ||
+      other->domain->rank != group->domain->rank || !are_equally_early(group, other->needs))
     return;
-  request r = {other->jobs.items[0], other->domain, other->loops};
+  const request r = {other->jobs.items[0], other->domain, other->loops};
   if (group->jobs.count + other->jobs.count > MOST_JOBS || group->size + other->size > MOST_SIZE ||
       !fits(&r, group, &(bool){false}))
     return;
-  if (is_in(&other->needs, group) || (other->needs.count && blocks(l, group, other->needs))) return;
-  adopt(l, group, &other->loops, other->needs, other->size);
-  for (int i = 0; i < other->jobs.count; i++) add_job(l, group, other->jobs.items[i]);
+  if (is_in(&other->needs, group) || (other->needs.count && blocks(f, group, other->needs))) return;
+  adopt(f, group, &other->loops, other->needs, other->size);
+  for (int i = 0; i < other->jobs.count; i++) add_job(f, group, other->jobs.items[i]);
   other->jobs.count = 0;
 }
 
-static void join(sp_lowering *l, const request *r, sp_group *group) {
+static void join(fuser *f, const request *r, sp_group *group) {
   sp_job *job = r->job;
-  adopt(l, group, &r->loops, r->needs, r->footprint.size);
-  add_job(l, group, job);
+  adopt(f, group, &r->loops, r->needs, r->footprint.size);
+  add_job(f, group, job);
   for (int i = 0; i < r->footprint.reads.count; i++) {
-    const sp_formula *read = r->footprint.reads.items[i];
-    for (int j = 0;
-         j < SP_REMEMBERED_READERS && read->region->readers[j] && is_worth_sharing(r, read); j++)
-      try_to_absorb(l, group, read->region->readers[j]);
-    remember_reader(read->region, group);
+    sp_region *region = r->footprint.reads.items[i]->memory.region;
+    const bool is_shared = is_worth_sharing(r, r->footprint.reads.items[i]);
+    for (int j = 0; is_shared && j < SP_REMEMBERED_READERS && region->readers[j]; j++)
+      try_to_absorb(f, group, region->readers[j]);
+    remember_reader(region, group);
   }
-  add_writer(l, job->to, job);
-  for (int i = 1; job->to && job->kind == SP_JOB_CORE && i < job->node->results.count; i++) {
-    add_writer(l, sp_plan_of(l, job->node->results.items[i])->view, job);
-  }
+  if (job->to.region) add_writer(f, job->to.region, job);
+  if (job->kind != SP_JOB_ROUTINE) return;
+  for (int i = 0; i < job->def->outputs.count; i++)
+    add_writer(f, sp_storage_of(f->fusion, job->def->outputs.items[i])->memory.region, job);
+  if (job->def->kind == SP_DEF_CHECK_RANGE) f->last_check = group;
 }
 
-static void fuse(sp_lowering *l, sp_job *job) {
-  request r = make_request(job);
-  if (job->kind != SP_JOB_CORE) r.footprint = sp_build_formula(l, job, natural_order);
-  find_needs(l, &r);
-  sp_group *group = job->kind == SP_JOB_CORE ? NULL : choose_group(l, &r);
-  if (!group) {
-    group = SP_COPY(l->arena,
-                    &((sp_group){.domain = r.domain, .loops = r.loops, .stage = job->stage}), 1);
-    SP_PUSH(l->arena, &l->groups, group);
+static sp_group *add_group(fuser *f, sp_group group) {
+  SP_PUSH(f->arena, &f->fusion->groups, SP_COPY(f->arena, &group, 1));
+  return f->fusion->groups.items[f->fusion->groups.count - 1];
+}
+
+// The jobs of a chain come one after another.
+static void change_chain(fuser *f, const sp_chain *next, int stage) {
+  if (next == (f->opening ? f->opening->chain : NULL)) return;
+  if (f->opening) {
+    sp_group *closing = add_group(f, (sp_group){.stage = f->opening->stage});
+    for (int i = 0; i < f->opening->needed_by.count; i++)
+      link_groups(f, closing, f->opening->needed_by.items[i]);
+    sp_map_set_for(f->arena, &f->closings, f->opening->chain, closing);
   }
-  join(l, &r, group);
+  f->opening = next ? add_group(f, (sp_group){.chain = next, .stage = stage}) : NULL;
+}
+
+static void fuse(fuser *f, sp_job *job) {
+  change_chain(f, job->chain, job->stage);
+  request r = make_request(f->fusion, job);
+  find_needs(f, &r);
+  sp_group *group = job->kind < SP_JOB_CONTRACT ? choose_group(f, &r) : NULL;
+  if (!group)
+    group = add_group(
+        f,
+        (sp_group){.domain = r.domain, .loops = r.loops, .chain = job->chain, .stage = job->stage});
+  join(f, &r, group);
 }
 
 // A group may have come to need a later one, which then moves ahead of it.
-static void sort_groups(sp_lowering *l) {
+static void sort_groups(fuser *f) {
+  const sp_groups *all = &f->fusion->groups;
   sp_groups sorted = {0}, stack = {0};
-  int opened = ++l->visit, done = ++l->visit;
-  for (int i = 0; i < l->groups.count; i++) {
-    SP_PUSH(l->arena, &stack, l->groups.items[i]);
+  const int opened = ++f->visit, done = ++f->visit;
+  for (int i = 0; i < all->count; i++) {
+    SP_PUSH(f->arena, &stack, all->items[i]);
     while (stack.count) {
       sp_group *group = stack.items[stack.count - 1];
-      if (group->mark == opened && group->jobs.count) SP_PUSH(l->arena, &sorted, group);
+      if (group->mark == opened && group->jobs.count) SP_PUSH(f->arena, &sorted, group);
       if (group->mark >= opened) {
         group->mark = done;
         stack.count--;
@@ -307,14 +384,16 @@ static void sort_groups(sp_lowering *l) {
       }
       group->mark = opened;
       for (int j = group->needs.count - 1; j >= 0; j--) {
-        if (group->needs.items[j]->mark < opened) SP_PUSH(l->arena, &stack, group->needs.items[j]);
+        if (group->needs.items[j]->mark < opened) SP_PUSH(f->arena, &stack, group->needs.items[j]);
       }
     }
   }
-  l->groups = sorted;
+  f->fusion->groups = sorted;
 }
 
-void sp_fuse_jobs(sp_lowering *l) {
-  for (int i = 0; i < l->jobs.count; i++) fuse(l, l->jobs.items[i]);
-  sort_groups(l);
+void sp_group_jobs(sp_fusion *fusion) {
+  fuser f = {fusion, fusion->g->arena};
+  for (int i = 0; i < fusion->jobs.count; i++) fuse(&f, fusion->jobs.items[i]);
+  change_chain(&f, NULL, 0);
+  sort_groups(&f);
 }

@@ -1,92 +1,135 @@
-// From a group of jobs to its loops, and to the steps of each pass over a row.
+// From a group of jobs to its loops, and to the values of each pass over a row.
 #include "lower/fuse/nest.h"
 
-// Keeping a value costs a store and a load. A last loop this short cannot fill a vector.
-enum { WORTH_KEEPING = 4, STRIDED_COST = 8, TOO_SHORT = 4 };
+enum {
+  WORTH_KEEPING = 4,  // Keeping a value for a later pass costs a store and a load.
+  STRIDED_COST = 8,
+  TOO_SHORT = 4,    // A last loop below this length cannot fill a vector.
+  NEAR_STRIDE = 2,  // Up to this, a strided load costs little more than a contiguous one.
+};
 
 typedef struct {
-  sp_lowering *l;
-  sp_arena *arena;
-  sp_group *group;
+  const sp_graph *g;
+  const sp_group *group;
   sp_nest *nest;
-  sp_table steps, sinks;
+  sp_table values, results;  // By formula, and by job.
 } builder;
 
 // What a kernel takes from its own registers need not be in memory.
 static void mark_reads(const sp_group *group, const sp_formula *formula) {
-  if (formula->region && !sp_forwarding_job(group, formula))
-    sp_note_read(formula->region->buffer, group->stage);
-  for (int i = 0; i < 3 && formula->operands[i]; i++) mark_reads(group, formula->operands[i]);
+  if (formula->memory.region && !sp_forwarding_job(group, formula))
+    sp_note_read(formula->memory.region->buffer, group->stage);
+  for (int i = 0; i < formula->operand_count; i++) mark_reads(group, formula->operands[i]);
 }
 
-static sp_access *add_access(builder *b, sp_buffer *buffer, const sp_affine *address) {
-  sp_access *access = SP_NEW(b->arena, sp_access, 1);
-  *access = (sp_access){buffer, address->offset};
-  for (int loop = 0; loop < b->nest->rank; loop++)
-    access->strides[loop] = address->steps[b->group->loops.order[loop]];
-  SP_PUSH(b->arena, &b->nest->accesses, access);
-  return access;
+static sp_nest_access *add_access(builder *b, sp_access_kind kind, sp_buffer *buffer,
+                                  const sp_affine *address) {
+  sp_nest_access access = {kind, buffer ? buffer->def->dtype : SP_I64, buffer, address->offset};
+  for (int loop = 0; loop < b->nest->loops.rank; loop++)
+    access.strides[loop] = address->steps[b->group->loops.order[loop]];
+  SP_PUSH(b->g->arena, &b->nest->accesses, SP_COPY(b->g->arena, &access, 1));
+  return b->nest->accesses.items[b->nest->accesses.count - 1];
 }
 
-static sp_step *add_step(builder *b, sp_step step) {
-  step.id = b->nest->steps.count;
-  step.last_pass = -1;
-  SP_PUSH(b->arena, &b->nest->steps, SP_COPY(b->arena, &step, 1));
-  return b->nest->steps.items[step.id];
+static sp_nest_value *add_value(builder *b, sp_nest_value value) {
+  value.last_pass = -1;
+  SP_PUSH(b->g->arena, &b->nest->values, SP_COPY(b->g->arena, &value, 1));
+  return b->nest->values.items[b->nest->values.count - 1];
 }
 
-static sp_step *step_for(builder *b, const sp_formula *formula) {
+static sp_nest_value *value_for(builder *b, const sp_formula *formula) {
   const sp_job *writer = sp_forwarding_job(b->group, formula);
-  if (writer) return ((const sp_sink *)sp_map_get_for(&b->sinks, writer))->result;
-  sp_step *known = sp_map_get_for(&b->steps, formula), step = {formula, .type = formula->type};
+  if (writer) return sp_map_get_for(&b->results, writer);
+  sp_nest_value *known = sp_map_get_for(&b->values, formula),
+                value = {formula, .type = formula->type};
   if (known) return known;
-  for (int i = 0; i < 3 && formula->operands[i]; i++)
-    step.operands[i] = step_for(b, formula->operands[i]);
-  if (formula->address)
-    step.access = add_access(b, formula->region ? formula->region->buffer : NULL, formula->address);
-  known = add_step(b, step);
-  sp_map_set_for(b->arena, &b->steps, formula, known);
+  for (int i = 0; i < formula->operand_count; i++)
+    value.operands[i] = value_for(b, formula->operands[i]);
+  const sp_memory memory = formula->memory;
+  if (memory.address)
+    value.access = add_access(b, memory.region ? SP_AT_MEMORY : SP_AT_INDEX,
+                              memory.region ? memory.region->buffer : NULL, memory.address);
+  known = add_value(b, value);
+  sp_map_set_for(b->g->arena, &b->values, formula, known);
   return known;
 }
 
-static void add_sink(builder *b, const sp_job *job) {
-  sp_sink *sink = SP_NEW(b->arena, sp_sink, 1);
-  sp_buffer *buffer = job->to->region->buffer;
-  *sink = (sp_sink){job, step_for(b, job->formula), .number = b->nest->sinks.count};
-  sink->result = job->kind == SP_JOB_ROW
-                     ? add_step(b, (sp_step){NULL, sink, .type = sink->value->type})
-                     : sink->value;
-  if (buffer->is_read || buffer->place == SP_IN_RESULT || sp_reduces_to_blocks(sink))
-    sink->access = add_access(b, buffer, job->address);
-  sp_map_set_for(b->arena, &b->sinks, job, sink);
-  if (sink->access || job->kind == SP_JOB_ROW) SP_PUSH(b->arena, &b->nest->sinks, sink);
-  b->nest->can_tile &= job->kind != SP_JOB_ROW && !job->is_per_row;
+// Row i of the whole product is row i of the block, as far as the kernel can tell.
+static sp_nest_value *block_of_sums(builder *b, const sp_job *job) {
+  const sp_graph *g = b->g;
+  sp_affine address = {0};
+  sp_dim stride = sp_int_dim(g, 1);
+  for (int loop = (int)b->nest->loops.rank - 1; loop >= 0; loop--) {
+    if (loop + 1 == b->nest->outer_loops) stride = sp_int_dim(g, EPILOGUE_STRIDE);
+    address.steps[loop] = stride;
+    stride = sp_dim_mul(stride, b->nest->loops.extents[loop]);
+  }
+  const sp_formula load = {SP_FORMULA_LOAD, job->def->dtype};
+  sp_nest_access *access = add_access(b, SP_AT_BLOCK, NULL, &address);
+  access->dtype = job->def->dtype;
+  return add_value(
+      b, (sp_nest_value){SP_COPY(g->arena, &load, 1), .access = access, .type = load.type});
 }
 
+static void add_sink(builder *b, const sp_job *job) {
+  sp_nest *nest = b->nest;
+  sp_buffer *buffer = job->to.region->buffer;
+  sp_sink *sink = SP_NEW(b->g->arena, sp_sink, 1);
+  *sink = (sp_sink){
+      job, job->kind == SP_JOB_CONTRACT ? block_of_sums(b, job) : value_for(b, job->formula)};
+  sink->result = sink->value;
+  if (job->kind == SP_JOB_ROW)
+    sink->result = add_value(b, (sp_nest_value){.sink = sink, .type = sink->value->type});
+  sp_map_set_for(b->g->arena, &b->results, job, sink->result);
+  if (buffer->is_read || buffer->place == SP_IN_RESULT || job->kind == SP_JOB_COLUMN) {
+    sink->access = add_access(b, job->kind == SP_JOB_COLUMN ? SP_AT_PARTIALS : SP_AT_MEMORY, buffer,
+                              job->address);
+    sink->access->is_written = true;
+    if (job->kind == SP_JOB_COLUMN) sink->access->combiner = sp_loop_op_of(job->def->op);
+  }
+  if (!sink->access && job->kind != SP_JOB_ROW) return;
+  SP_PUSH(b->g->arena, &nest->sinks, sink);
+  nest->takes_whole_rows |= job->kind == SP_JOB_ROW || job->is_per_row;
+}
+
+// ---- Loops
+
 static bool can_merge(const sp_nest *nest, int loop) {
+  const sp_dim *extents = nest->loops.extents;
+  if (loop + 1 == nest->group_loops || loop + 1 == nest->outer_loops ||
+      sp_chain_axis_of(nest->chain, extents[loop]) >= 0 ||
+      sp_chain_axis_of(nest->chain, extents[loop + 1]) >= 0)
+    return false;
   for (int i = 0; i < nest->accesses.count; i++) {
     const sp_dim *strides = nest->accesses.items[i]->strides;
     if (strides[loop] !=
-        (strides[loop + 1] ? sp_dim_mul(strides[loop + 1], nest->extents[loop + 1]) : NULL))
+        (strides[loop + 1] ? sp_dim_mul(strides[loop + 1], extents[loop + 1]) : NULL))
       return false;
   }
-  return loop + 1 != nest->rows && loop + 1 != nest->inner;
+  return true;
 }
 
-static void remove_entry(sp_dim *dims, int count, int index) {
-  for (int i = index; i + 1 < count; i++) dims[i] = dims[i + 1];
+static void move_entry(sp_dim *dims, int from, int to) {
+  sp_dim moved = dims[from];
+  for (; from < to; from++) dims[from] = dims[from + 1];
+  dims[to] = moved;
+}
+
+// Moves a loop inward.
+static void move_loop(sp_nest *nest, int from, int to) {
+  move_entry(nest->loops.extents, from, to);
+  for (int i = 0; i < nest->accesses.count; i++)
+    move_entry(nest->accesses.items[i]->strides, from, to);
 }
 
 static void merge_loops(sp_nest *nest) {
-  for (int loop = nest->rank - 2; loop >= 0; loop--) {
+  for (int loop = (int)nest->loops.rank - 2; loop >= 0; loop--) {
     if (!can_merge(nest, loop)) continue;
-    nest->extents[loop + 1] = sp_dim_mul(nest->extents[loop], nest->extents[loop + 1]);
-    remove_entry(nest->extents, nest->rank, loop);
-    for (int i = 0; i < nest->accesses.count; i++)
-      remove_entry(nest->accesses.items[i]->strides, nest->rank, loop);
-    nest->rank--;
-    nest->rows -= nest->rows > loop;
-    nest->inner -= nest->inner > loop;
+    nest->loops.extents[loop + 1] =
+        sp_dim_mul(nest->loops.extents[loop], nest->loops.extents[loop + 1]);
+    move_loop(nest, loop, (int)--nest->loops.rank);
+    nest->group_loops -= nest->group_loops > loop;
+    nest->outer_loops -= nest->outer_loops > loop;
   }
 }
 
@@ -94,127 +137,167 @@ static bool is_too_short(sp_dim extent) {
   return sp_is_constant(extent) && extent->constant < TOO_SHORT;
 }
 
-static void swap_last_two(sp_dim *dims, int count) {
-  sp_dim last = dims[count - 1];
-  dims[count - 1] = dims[count - 2];
-  dims[count - 2] = last;
+// A broadcast that the run decides has a stride of 0 or 1.
+static bool is_strided(const sp_nest *nest, const sp_nest_access *access) {
+  sp_dim stride = access->strides[nest->loops.rank - 1];
+  if (access->kind != SP_AT_MEMORY || !stride || stride->kind == SP_DIM_SELECT) return false;
+  return !sp_is_constant(stride) || stride->constant < -1 || stride->constant > NEAR_STRIDE;
 }
 
-static bool is_strided(const sp_nest *nest, const sp_access *access) {
-  sp_dim stride = access->strides[nest->rank - 1];
-  return access->buffer && stride && !sp_dim_is(stride, 1) && stride->kind != SP_DIM_SELECT;
+static bool is_transposed(const sp_nest *nest, const sp_nest_access *access, int loop) {
+  return is_strided(nest, access) && access->strides[loop] && sp_dim_is(access->strides[loop], 1) &&
+         sp_dtypes[access->dtype].size == 4 && !is_too_short(nest->loops.extents[loop]);
 }
 
-static void settle_loops(builder *b) {
-  sp_nest *nest = b->nest;
+// Independent elements may be taken in any order, so the last two loops are chosen for speed.
+static void reorder_free_loops(sp_nest *nest) {
+  const int last = (int)nest->loops.rank - 1;
+  for (int loop = last - 1; loop >= 0 && is_too_short(nest->loops.extents[last]); loop--) {
+    if (!is_too_short(nest->loops.extents[loop])) move_loop(nest, loop, last);
+  }
+  for (int i = 0; i < nest->accesses.count; i++) {
+    for (int loop = 0; loop < last; loop++) {
+      if (!is_transposed(nest, nest->accesses.items[i], loop)) continue;
+      move_loop(nest, loop, last - 1);
+      return;
+    }
+  }
+}
+
+// A gather's address is not where it reads, and a job that adds reads what it writes.
+static void stage_transposed_accesses(sp_nest *nest) {
+  const int across = (int)nest->loops.rank - 2;
+  int staged = 0;
+  if (across < 0 || nest->takes_whole_rows) return;
+  for (int i = 0; i < nest->values.count + nest->sinks.count && staged < MOST_STAGED; i++) {
+    const sp_nest_value *value = i < nest->values.count ? nest->values.items[i] : NULL;
+    sp_nest_access *access =
+        value ? value->access : nest->sinks.items[i - nest->values.count]->access;
+    if (!access || (value && value->operands[0]) || !is_transposed(nest, access, across)) continue;
+    access->kind = SP_AT_STAGED;
+    staged++;
+  }
+}
+
+static void settle_loops(const sp_graph *g, sp_nest *nest) {
   merge_loops(nest);
-  if (nest->inner < 0 && nest->rank > 1 && is_too_short(nest->extents[nest->rank - 1]) &&
-      !is_too_short(nest->extents[nest->rank - 2])) {
-    swap_last_two(nest->extents, nest->rank);
-    for (int i = 0; i < nest->accesses.count; i++)
-      swap_last_two(nest->accesses.items[i]->strides, nest->rank);
+  if (nest->loops.rank == 0) nest->loops.extents[nest->loops.rank++] = sp_int_dim(g, 1);
+  if (nest->outer_loops < 0) {
+    reorder_free_loops(nest);
+    nest->outer_loops = (int)nest->loops.rank - 1;
   }
-  if (nest->rank == 0) nest->extents[nest->rank++] = sp_size_of(b->l->f, 1);
-  if (nest->inner < 0) nest->inner = nest->rank - 1;
-  if (nest->rows < 0) nest->rows = 0;
-  for (int i = 0; i < nest->accesses.count && nest->inner > 0; i++) {
-    const sp_access *access = nest->accesses.items[i];
-    nest->transposes |= is_strided(nest, access) && access->strides[nest->inner - 1] &&
-                        sp_dim_is(access->strides[nest->inner - 1], 1);
-  }
+  if (nest->group_loops < 0) nest->group_loops = 0;
+  stage_transposed_accesses(nest);
 }
 
-static void measure(const sp_nest *nest, sp_step *step) {
-  if (step->sink) {
-    step->frequency = SP_PER_ROW;
-    step->ready = step->sink->value->ready + 1;
+// ---- Passes
+
+static void measure(const sp_nest *nest, sp_nest_value *value) {
+  if (value->sink) {
+    value->level = nest->outer_loops;
+    value->ready = value->sink->value->ready + 1;
     return;
   }
-  step->cost = step->formula->op ? sp_op_cost(step->formula->op)
-               : step->operands[0] || (step->access && is_strided(nest, step->access))
-                   ? STRIDED_COST
-                   : 1;
-  for (int loop = 0; step->access && loop < nest->rank; loop++) {
-    if (step->access->strides[loop])
-      step->frequency = loop >= nest->inner ? SP_PER_ELEMENT : SP_PER_ROW;
+  const sp_formula *formula = value->formula;
+  const bool is_scattered =
+      formula->kind == SP_FORMULA_GATHER || (value->access && is_strided(nest, value->access));
+  value->cost = formula->kind == SP_FORMULA_OP ? sp_loop_ops[formula->op].cost
+                : is_scattered                 ? STRIDED_COST
+                                               : 1;
+  for (int loop = 0; value->access && loop < nest->loops.rank; loop++) {
+    if (value->access->strides[loop]) value->level = loop + 1;
   }
-  for (int i = 0; i < 3 && step->operands[i]; i++) {
-    if (step->operands[i]->frequency > step->frequency)
-      step->frequency = step->operands[i]->frequency;
-    step->ready = (int)sp_greatest(step->ready, step->operands[i]->ready);
+  for (int i = 0; i < formula->operand_count; i++) {
+    value->level = (int)sp_greatest(value->level, value->operands[i]->level);
+    value->ready = (int)sp_greatest(value->ready, value->operands[i]->ready);
   }
 }
 
-// The cost of computing a step again, counted only as far as it matters.
-static int cost_again(const sp_step *step, int so_far) {
-  if (step->frequency != SP_PER_ELEMENT || so_far > WORTH_KEEPING) return so_far;
-  if (step->is_kept) return so_far + 1;
-  so_far += step->cost;
-  for (int i = 0; i < 3 && step->operands[i]; i++) so_far = cost_again(step->operands[i], so_far);
+// The cost of computing a value again, counted only as far as it matters.
+static int cost_again(const sp_nest *nest, const sp_nest_value *value, int so_far) {
+  if (value->level < nest->loops.rank || so_far > WORTH_KEEPING) return so_far;
+  if (value->row_buffer) return so_far + 1;
+  so_far += value->cost;
+  for (int i = 0; i < value->formula->operand_count; i++)
+    so_far = cost_again(nest, value->operands[i], so_far);
   return so_far;
 }
 
-static void schedule(builder *b, sp_step *step, int pass) {
-  bool varies = step->frequency == SP_PER_ELEMENT, was_computed = step->last_pass >= 0;
-  if (varies ? step->last_pass == pass : was_computed) return;
-  if (was_computed && !step->is_kept && cost_again(step, 0) > WORTH_KEEPING) {
-    step->is_kept = true;
-    step->kept_in = step->last_pass;
+static sp_nest_access *add_row_buffer(builder *b, sp_dtype type) {
+  const sp_graph *g = b->g;
+  sp_nest_access *access = add_access(b, SP_AT_ROW_BUFFER, NULL, sp_along(g, 0, NULL, NULL));
+  sp_dim stride = sp_int_dim(g, 1);
+  access->dtype = type;
+  for (int loop = (int)b->nest->loops.rank - 1; loop >= b->nest->outer_loops; loop--) {
+    access->strides[loop] = stride;
+    stride = sp_dim_mul(stride, b->nest->loops.extents[loop]);
   }
-  for (int i = 0; i < 3 && step->operands[i] && !step->is_kept; i++)
-    schedule(b, step->operands[i], pass);
+  return access;
+}
 
-  step->last_pass = pass;
-  sp_pass *into = &b->nest->passes.items[pass];
-  SP_PUSH(b->arena,
-          varies                          ? &into->body
-          : step->frequency == SP_PER_ROW ? &into->before
-                                          : &b->nest->once,
-          step);
-  if (varies) b->nest->cost += step->is_kept ? 1 : step->cost;
+static void schedule(builder *b, sp_nest_value *value, int pass) {
+  sp_nest *nest = b->nest;
+  const bool varies = value->level > nest->outer_loops, was_computed = value->last_pass >= 0;
+  if (varies ? value->last_pass == pass : was_computed) return;
+  if (was_computed && !value->row_buffer && cost_again(nest, value, 0) > WORTH_KEEPING) {
+    value->row_buffer = add_row_buffer(b, value->type);
+    value->kept_in = value->last_pass;
+  }
+  for (int i = 0; i < 3 && value->operands[i] && !value->row_buffer; i++)
+    schedule(b, value->operands[i], pass);
+  value->last_pass = pass;
+  SP_PUSH(b->g->arena, &nest->passes.items[pass], value);
 }
 
 // Each job is done in the first pass that can, and what is stored once a row waits for the end.
 static void plan_passes(builder *b) {
   sp_nest *nest = b->nest;
-  int count = 0;
-  for (int i = 0; i < nest->steps.count; i++) measure(nest, nest->steps.items[i]);
+  int count = 0, totals = 0;
+  for (int i = 0; i < nest->values.count; i++) measure(nest, nest->values.items[i]);
   for (int i = 0; i < nest->sinks.count; i++) {
     sp_sink *sink = nest->sinks.items[i];
     sink->pass = sink->value->ready;
+    if (sink->job->kind == SP_JOB_ROW) sink->total = totals++;
     if (!sink->job->is_per_row) count = (int)sp_greatest(count, sink->pass + 1);
   }
-  while (nest->passes.count <= count) SP_PUSH(b->arena, &nest->passes, (sp_pass){0});
+  while (nest->passes.count <= count) SP_PUSH(b->g->arena, &nest->passes, (sp_nest_values){0});
   for (int pass = 0; pass <= count; pass++) {
     for (int i = 0; i < nest->sinks.count; i++) {
       sp_sink *sink = nest->sinks.items[i];
       if (sink->job->is_per_row) sink->pass = count;
       if (sink->pass == pass) schedule(b, sink->value, pass);
-      if (pass == count && sink->job->kind == SP_JOB_ROW && sink->access)
-        schedule(b, sink->result, pass);
     }
   }
-  nest->cost += 2 * nest->sinks.count;
 }
 
-static sp_nest *build_nest(sp_lowering *l, sp_group *group) {
-  sp_nest *nest = SP_NEW(l->arena, sp_nest, 1);
-  *nest = (sp_nest){group->domain.rank, group->loops.rows, group->loops.inner, .can_tile = true};
-  for (int loop = 0; loop < nest->rank; loop++)
-    nest->extents[loop] = group->domain.dims[group->loops.order[loop]];
-  builder b = {l, l->arena, group, nest};
+static sp_bound_kernel *build_kernel(const sp_graph *g, const sp_group *group) {
+  sp_nest *nest = SP_NEW(g->arena, sp_nest, 1);
+  *nest = (sp_nest){.group_loops = group->loops.rows,
+                    .outer_loops = group->loops.inner,
+                    .chain = group->chain,
+                    .is_epilogue = group->jobs.items[0]->kind == SP_JOB_CONTRACT};
+  for (int loop = 0; loop < group->domain->rank; loop++)
+    sp_append_extent(g, &nest->loops, group->domain->extents[group->loops.order[loop]]);
+  builder b = {g, group, nest};
   for (int i = 0; i < group->jobs.count; i++) add_sink(&b, group->jobs.items[i]);
-  settle_loops(&b);
+  if (!nest->sinks.count) return NULL;
+  settle_loops(g, nest);
   plan_passes(&b);
-  return nest;
+  return sp_emit_kernel(g, nest);
 }
 
-void sp_build_nests(sp_lowering *l) {
-  for (int i = 0; i < l->jobs.count; i++) {
-    if (l->jobs.items[i]->formula) mark_reads(l->jobs.items[i]->group, l->jobs.items[i]->formula);
+void sp_build_kernels(sp_fusion *fusion) {
+  for (int i = 0; i < fusion->jobs.count; i++) {
+    const sp_job *job = fusion->jobs.items[i];
+    if (job->formula) mark_reads(job->group, job->formula);
   }
-  for (int i = 0; i < l->groups.count; i++) {
-    sp_group *group = l->groups.items[i];
-    if (group->jobs.items[0]->kind != SP_JOB_CORE) group->nest = build_nest(l, group);
+  int kept = 0;
+  for (int i = 0; i < fusion->groups.count; i++) {
+    sp_group *group = fusion->groups.items[i];
+    if (group->jobs.items[group->jobs.count - 1]->kind < SP_JOB_CONTRACT)
+      group->kernel = build_kernel(fusion->g, group);
+    if (group->kernel || group->jobs.items[0]->kind >= SP_JOB_CONTRACT)
+      fusion->groups.items[kept++] = group;
   }
+  fusion->groups.count = kept;
 }

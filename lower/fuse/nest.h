@@ -1,60 +1,76 @@
-// A kernel as loops. From the outside in they run over groups of rows, rows, and the elements of a
+// A group as loops. From the outside in they run over groups of rows, rows, and the elements of a
 // row, which may be passed over several times. The last loop is in vectors.
 #pragma once
 
-#include "lower/fuse/ir.h"
+#include "lower/fuse/fuse.h"
+#include "lower/runtime/launches.h"
 
-// Memory, or with no buffer just an index, in terms of the nest's loops.
+typedef enum {
+  SP_AT_MEMORY,
+  SP_AT_INDEX,       // No memory: the element's number is the value.
+  SP_AT_BLOCK,       // The block of a contraction's sums that an epilogue is called for.
+  SP_AT_STAGED,      // A tile in scratch, transposed from or to memory.
+  SP_AT_PARTIALS,    // The partial results of a column reduction, which end up in memory.
+  SP_AT_ROW_BUFFER,  // Scratch that keeps a value from one pass over a row to the next.
+} sp_access_kind;
+
 typedef struct {
+  sp_access_kind kind;
+  sp_dtype dtype;
   sp_buffer *buffer;
-  sp_dim offset, strides[SP_MAX_RANK + 1];  // NULL stands for 0.
-} sp_access;
-
-typedef enum { SP_ONCE, SP_PER_ROW, SP_PER_ELEMENT } sp_frequency;
-
-typedef struct sp_step {
-  const sp_formula *formula;   // NULL for the result of a row's reduction,
-  const struct sp_sink *sink;  // which is this.
-  struct sp_step *operands[3];
-  sp_access *access;
-  sp_dtype type;
-  sp_frequency frequency;
-  int id, cost;
-  int ready;      // The first pass that can compute it.
-  int last_pass;  // The latest that does, or -1.
-  bool is_kept;   // In a row buffer,
-  int kept_in;    // which this pass fills for the later ones.
-} sp_step;
-
-typedef SP_ARRAY(sp_step *) sp_steps;
+  sp_dim offset, strides[SP_MAX_LOOPS];  // Over the nest's loops. NULL stands for 0.
+  bool is_written;
+  sp_loop_op combiner;  // Of partial results.
+} sp_nest_access;
 
 // What a job does with its value.
 typedef struct sp_sink {
   const sp_job *job;
-  sp_step *value, *result;
-  sp_access *access;  // NULL if nothing outside the kernel reads it.
-  int pass, number;
+  struct sp_nest_value *value, *result;  // They differ for a row's reduction.
+  sp_nest_access *access;                // NULL if nothing outside the kernel reads it.
+  int pass, total;
 } sp_sink;
 
-typedef struct {
-  sp_steps before;  // Computed once for the row, ahead of the pass.
-  sp_steps body;    // One that an earlier pass kept is only fetched.
-} sp_pass;
+typedef struct sp_nest_value {
+  const sp_formula *formula;  // NULL for the result of a row's reduction,
+  const sp_sink *sink;        // which is this one's.
+  struct sp_nest_value *operands[3];
+  sp_nest_access *access;
+  sp_dtype type;
+  int level;  // How many loops, from the outermost, it needs to be inside.
+  int cost;
+  int ready;      // The first pass that can compute it.
+  int last_pass;  // The latest that does, or -1.
+  int kept_in;    // The pass that stores it in `row_buffer` for the later ones.
+  sp_nest_access *row_buffer;
+  int instruction;  // That last gave it.
+} sp_nest_value;
 
-typedef struct sp_nest {
-  int rank, rows, inner;  // As in sp_loop_order.
-  sp_dim extents[SP_MAX_RANK + 1];
-  SP_ARRAY(sp_access *) accesses;
+typedef SP_ARRAY(sp_nest_value *) sp_nest_values;
+
+typedef struct {
+  sp_domain loops;
+  int group_loops, outer_loops;
+  bool takes_whole_rows, is_epilogue;
+  const sp_chain *chain;
+  SP_ARRAY(sp_nest_access *) accesses;
   SP_ARRAY(sp_sink *) sinks;
-  sp_steps steps, once;
-  SP_ARRAY(sp_pass) passes;  // The last has no body.
-  bool can_tile, transposes;
-  int cost;  // Of one vector of elements.
+  sp_nest_values values;
+  // The values that each pass is the first to need, or needs again. One more than there are passes
+  // over the row: the last is for what is stored once a row.
+  SP_ARRAY(sp_nest_values) passes;
 } sp_nest;
 
-static inline bool sp_reduces_to_blocks(const sp_sink *sink) {
-  return sink->job->kind >= SP_JOB_COLUMN;
-}
-static inline bool sp_is_maximum(const sp_sink *sink) {
-  return sp_is_op(sink->job->node, "reduce_max");
-}
+// A kernel with what one launch passes to it.
+typedef struct sp_bound_kernel {
+  const sp_nest *nest;
+  sp_kernel kernel;
+  SP_ARRAY(const sp_nest_access *) pointers;
+  sp_dims sizes;
+  sp_dims numbers;  // The sizes that it uses as values, which must not overflow.
+} sp_bound_kernel;
+
+// nest.c: gives each group that needs one its kernel.
+void sp_build_kernels(sp_fusion *fusion);
+// emit.c
+sp_bound_kernel *sp_emit_kernel(const sp_graph *g, const sp_nest *nest);

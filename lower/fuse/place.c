@@ -1,185 +1,222 @@
-// Where stored values lie. Going from the results backward, each is computed straight into the
-// place where it is wanted, such as a result or a concat's section, unless it already has a place.
+// Where stored defs lie. Going from the results backward, each is computed straight into the place
+// where it is wanted, such as a result or a piece of a concat, unless it already has a place.
 #include <stdlib.h>
 
-#include "lower/fuse/ir.h"
+#include "lower/fuse/fuse.h"
 
 enum { DEEPEST_REGION = 8 };
 
-static sp_view *copy_view(sp_lowering *l, const sp_view *view, int rank) {
-  return SP_COPY(l->arena,
-                 &((sp_view){view->region, view->offset, SP_COPY(l->arena, view->strides, rank)}),
-                 1);
+// Jobs are taken in the order of their defs, and those of one def by phase.
+typedef enum { PHASE_PREPARE, PHASE_COMPUTE, PHASE_COPY, PHASE_COUNT } phase;
+
+static int order_at(const sp_def *def, phase when) { return PHASE_COUNT * def->id + (int)when; }
+
+// A copy comes as soon as its value does, so that the two can fuse. Nothing enters a chain.
+static int order_of_copy(const sp_def *value, const sp_def *reader) {
+  if (value->kind < SP_DEF_MAP) return reader ? order_at(reader, PHASE_PREPARE) : 0;
+  const sp_defs *members = value->chain ? &value->chain->members : NULL;
+  return order_at(members ? members->items[members->count - 1] : value, PHASE_COPY);
 }
 
-static sp_view *section(sp_lowering *l, const sp_view *view, int rank, int axis, sp_dim start) {
-  sp_view *part = copy_view(l, view, rank);
-  part->offset = sp_dim_add(view->offset, sp_dim_mul(start, view->strides[axis]));
-  return part;
-}
-
-// Where a node's operand must be put for its result to lie at `to`, or NULL if nowhere would do.
-static sp_view *view_for_operand(sp_lowering *l, const sp_node *node, const sp_view *to) {
-  sp_value result = node->results.items[0];
-  if (sp_is_op(node, "reshape"))
-    return sp_reshaped_view(l->arena, to, result, node->operands.items[0]);
-  if (!sp_is_op(node, "transpose") && !sp_is_op(node, "stop_gradient")) return NULL;
-  sp_view *view = copy_view(l, to, result->rank);
-  for (int axis = 0; sp_is_op(node, "transpose") && axis < result->rank; axis++) {
-    view->strides[sp_attr(node, "perm")->as.items[axis].as.integer] = to->strides[axis];
+static bool is_empty(const sp_domain *domain) {
+  for (int loop = 0; loop < domain->rank; loop++) {
+    if (sp_dim_is(domain->extents[loop], 0)) return true;
   }
-  return view;
+  return false;
 }
 
-static bool has_unit_rows(const sp_view *view, sp_value value) {
-  int axis = value->rank - 1;
-  while (axis >= 0 && sp_dim_is(sp_size(value, axis), 1)) axis--;
-  return axis < 0 || sp_dim_is(view->strides[axis], 1);
-}
-
-static bool try_to_place(sp_lowering *l, sp_value value, const sp_view *to, int stage) {
-  for (; !sp_plan_of(l, value)->is_stored; value = value->node->operands.items[0]) {
-    if (!value->node || !(to = view_for_operand(l, value->node, to))) return false;
+static void add_job(sp_fusion *fusion, sp_job job) {
+  sp_graph *g = fusion->g;
+  if (job.kind == SP_JOB_STORE) {
+    if (is_empty(job.value.domain)) return;
+    const sp_axes loops = sp_long_loops(job.value.domain);
+    const int rank = (int)job.value.domain->rank;
+    job.to.address = sp_compose(g, job.to.address, rank, sp_index_among(g, rank, loops));
+    job.value = sp_keep_loops(g, job.value, loops);
   }
-  sp_value_plan *plan = sp_plan_of(l, value);
-  sp_region *region = plan->view->region;
-  if (plan->is_placed || plan->stage != stage || to->region->depth == DEEPEST_REGION) return false;
-  if (region->needs_dense ? !sp_is_dense(to, value)
-                          : !has_unit_rows(to, value) && !sp_is_op(value->node, "matmul"))
-    return false;
-  plan->is_placed = true;
-  plan->view = copy_view(l, to, value->rank);
-  plan->view->region = region;
-  region->buffer = to->region->buffer;
-  region->parent = to->region;
-  region->depth = to->region->depth + 1;
+  SP_PUSH(g->arena, &fusion->jobs, SP_COPY(g->arena, &job, 1));
+}
+
+// The stride of an axis whose loops, among `left`, count through it as digits do.
+static sp_dim stride_of_axis(const sp_graph *g, sp_view view, int axis, const sp_affine *to,
+                             sp_axes *left) {
+  const sp_affine *index = view.index[axis];
+  sp_axes digits = sp_loops_in(index);
+  sp_dim covered = sp_int_dim(g, 1), stride = NULL;
+  if (index->offset || digits & ~*left) return NULL;
+  *left &= ~digits;
+  while (digits) {
+    int loop = 0;
+    while (loop < SP_MAX_LOOPS && !(digits & SP_AXIS(loop) && index->steps[loop] == covered))
+      loop++;
+    if (loop == SP_MAX_LOOPS || !to->steps[loop] ||
+        (stride && to->steps[loop] != sp_dim_mul(stride, covered)))
+      return NULL;
+    if (!stride) stride = to->steps[loop];
+    covered = sp_dim_mul(covered, view.domain->extents[loop]);
+    digits &= ~SP_AXIS(loop);
+  }
+  return covered != view.def->shape->extents[axis] ? NULL : stride ? stride : sp_int_dim(g, 0);
+}
+
+// Where the view's def must lie for the view to lie at `to`, or NULL if nowhere would do.
+static const sp_affine *invert(const sp_graph *g, sp_view view, const sp_affine *to) {
+  sp_affine address = {to->offset};
+  sp_axes left = sp_long_loops(view.domain);
+  for (int axis = 0; axis < view.def->shape->rank; axis++) {
+    if (!(address.steps[axis] = stride_of_axis(g, view, axis, to, &left))) return NULL;
+  }
+  return left ? NULL : sp_make_affine(g, &address);
+}
+
+// How many of its last axes a def's own job needs to be contiguous. Every reader gains from one.
+static bool suits(const sp_fusion *fusion, const sp_def *def, const sp_affine *address) {
+  const sp_affine *dense = sp_row_major(fusion->g, def->shape);
+  int wanted = def->kind == SP_DEF_CONTRACT ? def->column_loops : 1;
+  if (def->kind == SP_DEF_NONZERO ||
+      (def->kind == SP_DEF_REDUCE && !sp_storage_of(fusion, def)->is_unrolled))
+    wanted = SP_MAX_LOOPS;
+  for (int axis = (int)def->shape->rank - 1; axis >= 0 && wanted; axis--) {
+    if (address->steps[axis] != dense->steps[axis]) return false;
+    wanted -= dense->steps[axis] != NULL;
+  }
   return true;
 }
 
-static sp_job *add_copy(sp_lowering *l, sp_value value, sp_view *to, int stage) {
-  return sp_add_job(l,
-                    (sp_job){.value = value,
-                             .shape = sp_shape_of(value),
-                             .to = to,
-                             .stage = stage,
-                             .order = sp_order_at(sp_plan_of(l, value)->position, SP_PHASE_COPY)});
+static bool try_to_place(sp_fusion *fusion, const sp_def *def, sp_memory to, int stage) {
+  sp_storage *s = sp_storage_of(fusion, def);
+  if (!s->is_stored || s->is_placed || def->stage != stage || to.region->depth == DEEPEST_REGION ||
+      (to.region->is_overwritten && def->uses > 1) || !suits(fusion, def, to.address))
+    return false;
+  sp_region *region = s->memory.region;
+  s->is_placed = true;
+  s->memory.address = to.address;
+  region->buffer = to.region->buffer;
+  region->parent = to.region;
+  region->depth = to.region->depth + 1;
+  region->is_overwritten = to.region->is_overwritten;
+  return true;
 }
 
-static void deliver(sp_lowering *l, sp_value value, sp_view *to, int stage) {
-  if (!sp_is_empty(value) && !try_to_place(l, value, to, stage)) add_copy(l, value, to, stage);
-}
-
-// A job that fills the node's own result.
-static sp_job own_job(sp_lowering *l, const sp_node *node, sp_job_kind kind) {
-  sp_value result = node->results.items[0];
-  const sp_value_plan *plan = sp_plan_of(l, result);
-  return (sp_job){kind,
-                  node,
-                  .shape = sp_shape_of(result),
-                  .to = plan->view,
-                  .stage = plan->stage,
-                  .order = sp_order_at(plan->position, SP_PHASE_COMPUTE)};
-}
-
-static void add_fill(sp_lowering *l, const sp_node *node, const sp_arg *scalar, sp_view *to,
-                     sp_shape shape) {
-  for (int axis = 0; axis < shape.rank; axis++) {
-    if (sp_dim_is(shape.dims[axis], 0)) return;
+// The job's loops follow the value's own order, which is that of the jobs it could fuse with.
+static void deliver(sp_fusion *fusion, sp_job job) {
+  const sp_graph *g = fusion->g;
+  sp_def *def = job.value.def;
+  const sp_affine *address = def->kind >= SP_DEF_MAP ? invert(g, job.value, job.to.address) : NULL;
+  if (address) {
+    job.to.address = address;
+    job.value = sp_whole(g, def);
+    if (!job.overwrites && try_to_place(fusion, def, job.to, job.stage)) return;
+  } else if (def->has_chosen_layout) {
+    int order[SP_MAX_LOOPS];
+    sp_affine permuted = {job.to.address->offset};
+    sp_memory_order(job.value, order);
+    for (int loop = 0; loop < job.value.domain->rank; loop++)
+      permuted.steps[loop] = job.to.address->steps[order[loop]];
+    job.to.address = sp_make_affine(g, &permuted);
+    job.value = sp_permute(g, job.value, order);
   }
-  sp_job job = own_job(l, node, SP_JOB_STORE);
-  job.fill = scalar;
-  job.to = to;
-  job.shape = shape;
-  sp_add_job(l, job);
+  add_job(fusion, job);
 }
 
-static void fill_table(sp_lowering *l, const sp_node *node, const sp_arg *literal, int64_t *next) {
-  for (int i = 0; literal->kind == SP_ARG_LIST && i < literal->count; i++)
-    fill_table(l, node, &literal->as.items[i], next);
-  if (literal->kind == SP_ARG_LIST) return;
-  sp_view *to = copy_view(l, sp_plan_of(l, node->results.items[0])->view, 0);
-  to->offset = sp_dim_add(to->offset, (*next)++);
-  add_fill(l, node, literal, to, (sp_shape){0});
+// ---- Assemblies
+
+static sp_job job_for_piece(const sp_fusion *fusion, sp_def *def, int i) {
+  const sp_view value = def->operands.items[i],
+                place = {def, value.domain, def->pieces.items[i].index};
+  return (sp_job){SP_JOB_STORE,
+                  def,
+                  value,
+                  .to = sp_memory_of(fusion, place),
+                  .stage = def->stage,
+                  .order = order_of_copy(value.def, def)};
 }
 
-static void produce_concat(sp_lowering *l, const sp_node *node, const sp_value_plan *plan) {
-  int axis = (int)sp_int_attr(node, "axis");
-  sp_dim start = sp_size_of(l->f, 0);
-  for (int i = 0; i < node->operands.count; i++) {
-    sp_value part = node->operands.items[i];
-    deliver(l, part, section(l, plan->view, part->rank, axis, start), plan->stage);
-    start = sp_dim_add(start, sp_size(part, axis));
+// The extent of the one piece along each axis, if it is a box with no gaps.
+static bool find_box(const sp_graph *g, const sp_def *def, sp_dim *extents) {
+  if (def->pieces.count != 2 || def->pieces.items[1].mode != SP_PIECE_SETS) return false;
+  for (int axis = 0; axis < def->shape->rank; axis++) {
+    const sp_affine *index = def->pieces.items[1].index[axis];
+    const sp_axes loops = sp_loops_in(index);
+    const int loop = loops ? __builtin_ctz(loops) : 0;
+    if (loops && (loops != SP_AXIS(loop) || !sp_dim_is(index->steps[loop], 1))) return false;
+    extents[axis] = loops ? def->operands.items[1].domain->extents[loop] : sp_int_dim(g, 1);
+  }
+  return true;
+}
+
+// Only the margins are filled, so that no element is written twice.
+static void fill_margins(sp_fusion *fusion, sp_def *def, const sp_dim *extents) {
+  const sp_graph *g = fusion->g;
+  sp_view rest = sp_whole(g, def);
+  for (int axis = 0; axis < def->shape->rank; axis++) {
+    sp_dim start = sp_or_zero(g, def->pieces.items[1].index[axis]->offset),
+           end = sp_dim_add(start, extents[axis]);
+    const sp_view margins[] = {
+        sp_slice_loop(g, rest, axis, NULL, NULL, start),
+        sp_slice_loop(g, rest, axis, end, NULL,
+                      sp_simplify(sp_dim_sub(def->shape->extents[axis], end)))};
+    for (int side = 0; side < 2; side++) {
+      sp_job job = job_for_piece(fusion, def, 0);
+      job.value = sp_spread(g, sp_keep_loops(g, job.value, 0), margins[side].domain, 0);
+      job.to = sp_memory_of(fusion, margins[side]);
+      job.order = order_at(def, PHASE_PREPARE);
+      add_job(fusion, job);
+    }
+    rest = sp_slice_loop(g, rest, axis, start, NULL, extents[axis]);
   }
 }
 
-// Without steps only the margins are filled, so that no element is written twice.
-static void produce_unslice(sp_lowering *l, const sp_node *node, const sp_value_plan *plan) {
-  sp_value x = node->operands.items[0];
-  const sp_arg *value = sp_attr(node, "value");
-  sp_dim starts[SP_MAX_RANK] = {0}, steps[SP_MAX_RANK] = {0};
-  sp_slice_steps(node, starts, steps);
-  sp_view *inside = plan->view;
-  sp_shape box = sp_shape_of(node->results.items[0]);
-  bool has_gaps = sp_has(node, "steps");
-  if (has_gaps) add_fill(l, node, value, inside, box);
-  for (int axis = 0; axis < x->rank; axis++) {
-    sp_dim end = sp_dim_add(starts[axis], sp_size(x, axis));
-    if (!has_gaps) add_fill(l, node, value, inside, sp_with_dim(box, axis, starts[axis]));
-    if (!has_gaps)
-      add_fill(l, node, value, section(l, inside, x->rank, axis, end),
-               sp_with_dim(box, axis, sp_simplify(sp_dim_sub(box.dims[axis], end))));
-    inside = section(l, inside, x->rank, axis, starts[axis]);
-    inside->strides[axis] = sp_dim_mul(inside->strides[axis], steps[axis]);
-    box.dims[axis] = sp_size(x, axis);
+static void assemble(sp_fusion *fusion, sp_def *def) {
+  sp_dim box[SP_MAX_LOOPS];
+  const bool has_fill = def->pieces.items[0].mode == SP_PIECE_FILLS;
+  const bool fills_all = has_fill && !find_box(fusion->g, def, box);
+  if (has_fill && !fills_all) fill_margins(fusion, def, box);
+  // A piece that overwrites comes after the fill, and one that adds after all before it.
+  int first = order_at(def, PHASE_PREPARE), latest = 0;
+  if (fills_all) {
+    sp_job fill = job_for_piece(fusion, def, 0);
+    for (int i = 1; i < def->pieces.count; i++)
+      first = (int)sp_least(first, order_of_copy(def->operands.items[i].def, def));
+    fill.order = first =
+        fill.value.def->kind < SP_DEF_MAP ? first : (int)sp_greatest(first, fill.order);
+    add_job(fusion, fill);
   }
-  if (!has_gaps) {
-    deliver(l, x, inside, plan->stage);
-    return;
+  for (int i = has_fill; i < def->pieces.count; i++) {
+    sp_job job = job_for_piece(fusion, def, i);
+    job.overwrites = fills_all;
+    job.adds = def->pieces.items[i].mode == SP_PIECE_ADDS;
+    if (fills_all)
+      job.order = (int)sp_greatest(job.order, job.adds ? sp_greatest(first, latest) : first);
+    latest = (int)sp_greatest(latest, job.order);
+    deliver(fusion, job);
   }
-  sp_job *copy = add_copy(l, x, inside, plan->stage);
-  copy->overwrites = true;
-  copy->order = sp_order_at(plan->position, SP_PHASE_OVERWRITE);
 }
 
-static void produce_by_core(sp_lowering *l, const sp_node *node, const sp_value_plan *plan) {
-  sp_job job = own_job(l, node, SP_JOB_CORE);
-  job.computes = true;
-  job.order = sp_order_at(plan->position, SP_PHASE_OVERWRITE);
-  if (sp_is_op(node, "put_along_axis")) {
-    add_copy(l, node->operands.items[0], plan->view, plan->stage);
-    job.overwrites = true;
-    job.after = plan->check;
-  }
-  sp_add_job(l, job);
-}
+// ---- Every def's own jobs
 
-static void produce_by_formula(sp_lowering *l, const sp_node *node, const sp_value_plan *plan) {
-  sp_view *to = view_for_operand(l, node, plan->view);
-  sp_value result = node->results.items[0];
-  if (to && try_to_place(l, node->operands.items[0], to, plan->stage)) return;
-  if (sp_is_op(node, "reshape") && sp_joins_axes(node->operands.items[0], result) && to) {
-    add_copy(l, node->operands.items[0], to, plan->stage);
-    return;
+static void add_own_jobs(sp_fusion *fusion, sp_def *def) {
+  const sp_graph *g = fusion->g;
+  const sp_storage *s = sp_storage_of(fusion, def);
+  sp_job job = {SP_JOB_ROUTINE,      def,
+                .to = s->memory,     .chain = def->chain,
+                .stage = def->stage, .order = order_at(def, PHASE_COMPUTE)};
+  if (def->kind == SP_DEF_SCATTER) {
+    const sp_view old = def->operands.items[0];
+    job.overwrites = s->memory.region->is_overwritten = true;
+    deliver(fusion, (sp_job){SP_JOB_STORE, def, old, .to = s->memory, .stage = def->stage,
+                             .order = order_of_copy(old.def, def)});
+  } else if (def->kind == SP_DEF_REDUCE && !s->is_unrolled) {
+    job.kind = SP_JOB_ROW;
+    job.value = def->operands.items[0];
+    job.reduced = def->reduced;
+    job.to = sp_memory_of(fusion, sp_spread(g, sp_whole(g, def), job.value.domain, ~def->reduced));
+  } else if (def->kind <= SP_DEF_GATHER) {
+    job.kind = def->kind == SP_DEF_CONTRACT ? SP_JOB_CONTRACT : SP_JOB_STORE;
+    job.value = sp_whole(g, def);
+    job.computes = true;
   }
-  sp_job job = own_job(l, node, sp_is_reduction(node) ? SP_JOB_ROW : SP_JOB_STORE);
-  job.computes = !sp_is_reduction(node);
-  job.value = job.computes ? result : node->operands.items[0];
-  job.shape = sp_shape_of(job.value);
-  sp_add_job(l, job);
-}
-
-static void produce(sp_lowering *l, const sp_node *node) {
-  const sp_value_plan *plan = sp_plan_of(l, node->results.items[0]);
-  if (!plan->is_stored || (sp_is_empty(node->results.items[0]) && !sp_is_opaque(node->op))) return;
-  if (sp_is_core(node)) {
-    produce_by_core(l, node, plan);
-  } else if (sp_is_op(node, "constant")) {
-    fill_table(l, node, &node->args[0], &(int64_t){0});
-  } else if (sp_is_op(node, "concat")) {
-    produce_concat(l, node, plan);
-  } else {
-    (sp_is_op(node, "unslice") ? produce_unslice : produce_by_formula)(l, node, plan);
-  }
+  add_job(fusion, job);
 }
 
 typedef struct {
@@ -193,22 +230,33 @@ static int compare_jobs(const void *first, const void *second) {
   return a->job->order != b->job->order ? a->job->order - b->job->order : a->made - b->made;
 }
 
-static void sort_jobs(sp_lowering *l) {
-  numbered_job *jobs = SP_NEW(l->arena, numbered_job, l->jobs.count);
-  for (int i = 0; i < l->jobs.count; i++) jobs[i] = (numbered_job){l->jobs.items[i], i};
-  qsort(jobs, (size_t)l->jobs.count, sizeof *jobs, compare_jobs);
-  for (int i = 0; i < l->jobs.count; i++) l->jobs.items[i] = jobs[i].job;
+static void sort_jobs(sp_fusion *fusion) {
+  sp_jobs *jobs = &fusion->jobs;
+  numbered_job *numbered = SP_NEW(fusion->g->arena, numbered_job, jobs->count);
+  for (int i = 0; i < jobs->count; i++) numbered[i] = (numbered_job){jobs->items[i], i};
+  qsort(numbered, (size_t)jobs->count, sizeof *numbered, compare_jobs);
+  for (int i = 0; i < jobs->count; i++) jobs->items[i] = numbered[i].job;
 }
 
-void sp_place_values(sp_lowering *l) {
-  for (int i = 0; i < l->f->results.count; i++) {
-    sp_value result = l->f->results.items[i];
-    deliver(l, result, sp_new_buffer(l, result, SP_IN_RESULT, i), sp_plan_of(l, result)->stage);
+void sp_place_defs(sp_fusion *fusion) {
+  const sp_graph *g = fusion->g;
+  for (int i = 0; i < g->results.count; i++) {
+    const sp_view value = g->results.items[i];
+    const sp_memory to =
+        sp_new_memory(fusion, (sp_buffer){SP_IN_RESULT, i, value.def, value.domain});
+    SP_PUSH(g->arena, &fusion->results, to.region->buffer);
+    deliver(fusion,
+            (sp_job){SP_JOB_STORE, value.def, value, .to = to, .stage = g->result_stages.items[i],
+                     .order = order_of_copy(value.def, NULL)});
   }
-  sp_nodes nodes = sp_live_nodes(l->f);
-  for (int i = nodes.count - 1; i >= 0; i--) {
-    if (nodes.items[i]->results.count) produce(l, nodes.items[i]);
+  for (int i = g->defs.count - 1; i >= 0; i--) {
+    sp_def *def = g->defs.items[i];
+    if (def->kind == SP_DEF_ASSEMBLE) {
+      assemble(fusion, def);
+    } else if (def->kind != SP_DEF_OUTPUT &&
+               (sp_storage_of(fusion, def)->is_stored || !sp_has_elements(def))) {
+      add_own_jobs(fusion, def);
+    }
   }
-  sp_update_views(l);
-  sort_jobs(l);
+  sort_jobs(fusion);
 }

@@ -1,15 +1,18 @@
-// The kind of CPU that this process runs on.
+// The vector extension that kernels are built for.
 #pragma once
 
-#include "lower/runtime/cores.h"
+#include "base/context.h"
+
+typedef enum { SP_BASELINE, SP_AVX2, SP_AVX512, SP_EXTENSION_COUNT } sp_extension;
 
 typedef struct {
-  const char *flags[5];  // For the C compiler, up to a NULL. They are part of the cache key.
-  sp_kernel_function *matmul_f32, *matmul_f64;
-} sp_cpu;
+  const char *name;
+  const char *flags[8];  // For the C compiler, up to a NULL.
+} sp_extension_traits;
 
-const sp_cpu *sp_this_cpu(void);
+extern const sp_extension_traits sp_extensions[SP_EXTENSION_COUNT];
 
-sp_kernel_function sp_core_matmul_f32_baseline, sp_core_matmul_f64_baseline,
-    sp_core_matmul_f32_avx2, sp_core_matmul_f64_avx2, sp_core_matmul_f32_avx512,
-    sp_core_matmul_f64_avx512;
+// The widest that this CPU has.
+sp_extension sp_widest_extension(void);
+// The same, capped by SYMPRIM_VECTORS. Fails if that names no extension.
+sp_extension sp_chosen_extension(sp_context *context);

@@ -1,9 +1,9 @@
-// A compiled program is kernels and a *plan*: tables that say how to work out sizes from the
-// inputs' shapes, what to check, where buffers lie, and which steps to run. Every size has a
-// numbered slot.
+// A compiled program is kernels and a plan: tables that say how to work out sizes from the inputs'
+// shapes, what to check, where buffers lie, and what to launch. Every size and every base address
+// has a numbered slot. The tables hold only i32, so that standalone C can print them.
 #pragma once
 
-#include "lower/runtime/cores.h"
+#include "lower/runtime/kernel.h"
 
 #define PLAN_NO_VALUE (-__INT64_MAX__ - 1)  // An overflow, or a division by zero.
 
@@ -22,91 +22,148 @@ typedef enum {
   PLAN_OR,
   PLAN_FIRST,  // a, or b if a has no value.
   PLAN_IF,     // b if a is 1, and otherwise no value.
-  PLAN_INPUT,  // Dim b of input a.
-  PLAN_CHECK,  // Fails with message b unless slots[a] is 1.
-  PLAN_STAGE,  // Starts stage b, which needs slots[a] bytes of workspace.
-  PLAN_RUN,    // Runs step a.
+
+  PLAN_INPUT_DIM,      // slots[result] = dim b of input a
+  PLAN_INPUT_ADDRESS,  // slots[result] = the address of input a
+  PLAN_CHECK,          // Fails with message b unless slots[a] is 1.
+  PLAN_STAGE,          // Starts stage a: finds its results and its workspace.
+  PLAN_LAUNCH,         // Runs launch a.
 } sp_plan_op;
 
 typedef struct {
   i32 op, result, a, b;
-} sp_instruction;
+} sp_plan_instruction;
 
-enum { PLAN_IN_INPUT, PLAN_IN_RESULT, PLAN_IN_CONSTANT, PLAN_IN_WORKSPACE };
-
-// `offset` is a slot of bytes, from the start of that input, result, constant or stage's workspace.
+// `count` records of one type, from words[first] on.
 typedef struct {
-  i32 place, index, offset;
+  i32 first, count;
+} sp_span;
+
+// A base that is no slot: the scratch of whichever worker uses the pointer, or the tile of a chain.
+enum { BASE_SCRATCH = -1, BASE_TILE = -2 };
+
+typedef struct {
+  i32 base, offset;  // Slots; the offset is in bytes.
+  // With BASE_TILE, a slot for each tiled axis of the chain: the stride in bytes. The pointer is
+  // moved back so that the tile's first index lands on its start.
+  sp_span tile_strides;
 } sp_plan_pointer;
 
-typedef struct {
-  i32 function;  // Negative for the host's opaque op number ~function.
-  i32 first_pointer, pointer_count, first_size, size_count;
-  // Slots. `work` is about the count of vector operations. Each worker's scratch is at the start of
-  // the workspace.
-  i32 tasks, work, scratch_size;
-  i32 answer;  // The first of two slots for s[0] and s[1], or -1.
-} sp_plan_step;
+// X(CONSTANT, name): run_NAME takes an sp_NAME_launch, and lies in routines/NAME.h.
+#define SP_ROUTINES(X)            \
+  X(KERNEL, kernel)               \
+  X(CONTRACTION, contraction)     \
+  X(CHAIN, chain)                 \
+  X(SCAN, scan)                   \
+  X(SORT, sort)                   \
+  X(SCATTER, scatter)             \
+  X(NONZERO, nonzero)             \
+  X(INDEX_READING, index_reading) \
+  X(OPAQUE, opaque)
 
-// Each byte 1 in the text stands for the value of the next slot in its list.
+typedef enum {
+#define X(constant, name) ROUTINE_##constant,
+  SP_ROUTINES(X)
+#undef X
+      ROUTINE_COUNT
+} sp_routine_kind;
+
+// One call of a routine. Its record, of a type in launches.h, starts at words[record].
+typedef struct {
+  i32 routine, record;
+} sp_launch;
+
+// Each byte 1 in the text stands for the value of the next slot in `values`.
 typedef struct {
   const char *text;
-  i32 line, column, first_slot;
+  i32 line, column;
+  sp_span values;
 } sp_plan_message;
 
-// A dim that comes from data is listed as the complement of its slot.
 typedef struct {
-  i32 stage, rank, first_dim;
+  i32 slot, is_from_data;
+} sp_result_dim;
+
+typedef struct {
+  i32 stage, address;
+  sp_span dims;
 } sp_plan_result;
 
-enum { PLAN_WORKERS_SLOT };
-// For less work than this, handing a share to another thread costs more than it saves.
-enum { PLAN_LEAST_WORK = 12000 };
-// Longer kernels are cut into shares of about this much, between which a run can be cancelled.
-enum { PLAN_MOST_WORK = 1 << 24 };
-
+// A stage is a part of the program whose sizes are all known when it starts.
 typedef struct {
-  const sp_instruction *instructions;
-  const i64 *slots;  // Their first values.
-  const i32 *lists;  // Of slots, for steps, messages and results.
-  const sp_plan_pointer *pointers;
-  const sp_plan_step *steps;
-  const sp_plan_message *messages;
-  const sp_plan_result *results;
-  sp_kernel_function *const *functions;
-  i32 instruction_count, slot_count, result_count, stage_count, most_arguments;
-} sp_plan;
+  i32 bytes, address;  // Slots, of its workspace.
+  i32 scratch_bytes;   // A slot. Each worker has this much, at the start of the workspace.
+} sp_plan_stage;
 
 typedef struct {
   sp_kernel_function *function;
-  char *const *pointers;
-  i64 *sizes;
-  i64 tasks, scratch_size;
-  char *scratch;
-  i64 shares;
-  int workers;  // That may run them at once.
-} sp_plan_job;
+  const void *code;
+} sp_plan_kernel;
 
-// One run. The callbacks are the embedder's; each that gives memory returns 0 to stop the run.
+typedef struct sp_worker sp_worker;
+typedef void sp_routine(const sp_worker *worker, const void *record);
+
+typedef struct sp_plan {
+  const sp_plan_instruction *instructions;
+  const i64 *slots;  // Their first values.
+  const i32 *words;
+  const sp_plan_pointer *pointers;
+  const sp_launch *launches;
+  const sp_plan_stage *stages;
+  const sp_plan_result *results;
+  const sp_plan_message *messages;
+  const sp_plan_kernel *kernels;
+  const i32 *constant_slots;  // Where each constant's address goes.
+  sp_routine *const *routines;
+  i32 instruction_count, slot_count, result_count, constant_count;
+} sp_plan;
+
+enum { PLAN_WORKERS_SLOT };
+enum { PLAN_DONE = -1, PLAN_STOPPED = -2, PLAN_ALIGNMENT = 64 };
+
+// One run. The callbacks are the embedder's; each that returns an int stops the run with 0.
 typedef struct sp_plan_run {
   const sp_plan *plan;
-  i64 *slots;    // Room for slot_count + most_arguments,
-  char **bases;  // and for result_count + stage_count + most_arguments.
+  i64 *slots;  // Room for slot_count.
   const char *const *constants;
-  int workers, wants_shapes;  // With `wants_shapes`, it stops at the first stage.
+  int workers;
+  int wants_shapes;  // It stops before the first launch.
   const i64 *(*input_shape)(struct sp_plan_run *run, int input);
   const void *(*input_data)(struct sp_plan_run *run, int input);
   int (*find_result)(struct sp_plan_run *run, int result, const i64 *shape, char **data);
   int (*find_workspace)(struct sp_plan_run *run, int stage, i64 bytes, char **data);
-  void (*run_shares)(struct sp_plan_run *run, sp_plan_job *job);  // Calls sp_run_share for each.
-  void (*run_opaque)(struct sp_plan_run *run, int op, char *const *pointers, const i64 *sizes);
-  void (*poll)(struct sp_plan_run *run);  // Optional: called before each step.
+  // Calls `work` for each share below `count`. Calls that overlap differ in `worker`, which is
+  // below `workers`.
+  void (*run_shares)(struct sp_plan_run *run, int count,
+                     void (*work)(void *data, i64 share, int worker), void *data);
+  // The rest are optional.
+  void (*run_opaque)(struct sp_plan_run *run, const sp_worker *worker, const void *record);
+  void (*poll)(struct sp_plan_run *run);  // Between launches, on the run's own thread.
+  void (*observe)(struct sp_plan_run *run, int launch, int is_done);
 } sp_plan_run;
 
-enum { PLAN_DONE = -1, PLAN_STOPPED = -2, PLAN_ALIGNMENT = 64 };
+INLINE i64 divide_down(i64 a, i64 b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
 
-// Returns one of those two, or the number of the message of a check that failed.
-RUNTIME_API int sp_execute(sp_plan_run *run);
-RUNTIME_API void sp_run_share(void *job, i64 share, int worker);
-RUNTIME_API void sp_format_message(const sp_plan_run *run, int message, char *text, i64 capacity);
-RUNTIME_API i64 sp_plan_compute(i32 op, i64 a, i64 b);
+INLINE i64 sp_plan_compute(i32 op, i64 a, i64 b) {
+  i64 result;
+  if (op >= PLAN_AND) {
+    if (op == PLAN_FIRST) return a == PLAN_NO_VALUE ? b : a;
+    if (op == PLAN_IF) return a == 1 ? b : PLAN_NO_VALUE;
+    if (a == (op == PLAN_OR) || b == (op == PLAN_OR)) return op == PLAN_OR;
+  }
+  if (a == PLAN_NO_VALUE || b == PLAN_NO_VALUE) return PLAN_NO_VALUE;
+  switch (op) {
+    case PLAN_ADD: return __builtin_add_overflow(a, b, &result) ? PLAN_NO_VALUE : result;
+    case PLAN_MUL: return __builtin_mul_overflow(a, b, &result) ? PLAN_NO_VALUE : result;
+    case PLAN_FLOOR_DIV:
+      if (b > 0 && !(b & (b - 1))) return a >> __builtin_ctzll((u64)b);  // A division is slow.
+      return b ? divide_down(a, b) : PLAN_NO_VALUE;
+    case PLAN_MOD: return b ? a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0) : PLAN_NO_VALUE;
+    case PLAN_MIN: return least(a, b);
+    case PLAN_MAX: return greatest(a, b);
+    case PLAN_BROADCAST: return a == 1 ? b : b == 1 || a == b ? a : PLAN_NO_VALUE;
+    case PLAN_EQUAL: return a == b;
+    case PLAN_LESS: return a < b;
+    default: return a;
+  }
+}

@@ -139,10 +139,18 @@ static PyObject *save_c(PyObject *module, PyObject *arguments) {
 
 static PyObject *text(PyObject *module, PyObject *arguments) {
   handle f;
-  int lowered;
-  if (!PyArg_ParseTuple(arguments, "O&p", as_function, &f, &lowered) || !start_work(f.kin))
+  if (!PyArg_ParseTuple(arguments, "O&", as_function, &f) || !start_work(f.kin)) return NULL;
+  char *printed = sp_function_text(f.pointer);
+  finish_work(f.kin);
+  return take_text(f.kin->context, printed);
+}
+
+static PyObject *lowered_text(PyObject *module, PyObject *arguments) {
+  handle f;
+  const char *pass;
+  if (!PyArg_ParseTuple(arguments, "O&z", as_function, &f, &pass) || !start_work(f.kin))
     return NULL;
-  char *printed = lowered ? sp_lower_text(f.pointer) : sp_function_text(f.pointer);
+  char *printed = pass ? sp_lower_text_after(f.pointer, pass) : sp_lower_text(f.pointer);
   finish_work(f.kin);
   return take_text(f.kin->context, printed);
 }
@@ -250,6 +258,7 @@ static PyMethodDef methods[] = {{"parse", parse, METH_VARARGS},
                                 {"save", save, METH_VARARGS},
                                 {"save_c", save_c, METH_VARARGS},
                                 {"text", text, METH_VARARGS},
+                                {"lowered_text", lowered_text, METH_VARARGS},
                                 {"grad", grad, METH_VARARGS},
                                 {"decompose", decompose, METH_VARARGS},
                                 {"split_grad", split_grad, METH_O},

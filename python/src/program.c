@@ -20,8 +20,9 @@ static bool is_written_in_place(const sp_tensor *result) {
   return numpy_has(result->dtype);
 }
 
-static PyObject *run(const program_object *self, const sp_tensor *inputs, sp_tensor *results) {
+static PyObject *run(const program_object *self, sp_tensor *inputs, void *unused) {
   int input_count = (int)Py_SIZE(self), count = self->result_count;
+  sp_tensor *results = inputs + input_count;
   sp_error error;
   if (sp_program_shapes(self->program, input_count, inputs, count, results, NULL, &error) != SP_OK)
     return raise_error(&error);
@@ -50,13 +51,15 @@ static PyObject *run(const program_object *self, const sp_tensor *inputs, sp_ten
   return arrays;
 }
 
-static PyObject *call(PyObject *object, PyObject *const *arguments, size_t flagged_count,
-                      PyObject *keywords) {
-  const program_object *self = (program_object *)object;
+// What is done with the inputs once they are read. There is room for the results after them.
+typedef PyObject *input_user(const program_object *self, sp_tensor *tensors, void *data);
+
+static inline PyObject *with_inputs(const program_object *self, PyObject *const *arguments,
+                                    Py_ssize_t given, input_user *use, void *data) {
   int count = (int)Py_SIZE(self), read = 0;
-  if (PyVectorcall_NARGS(flagged_count) != count || (keywords && PyTuple_GET_SIZE(keywords))) {
+  if (given != count) {
     return PyErr_Format(error_type, "the function takes %d inputs, by position, but %zd were given",
-                        count, PyVectorcall_NARGS(flagged_count));
+                        count, given);
   }
   sp_tensor few_tensors[ON_STACK];
   PyObject *few_owners[ON_STACK];
@@ -70,10 +73,49 @@ static PyObject *call(PyObject *object, PyObject *const *arguments, size_t flagg
                                                     &tensors[read])))
     read++;
   memset(tensors + count, 0, (size_t)self->result_count * sizeof *tensors);
-  PyObject *results = read == count ? run(self, tensors, tensors + count) : NULL;
+  PyObject *outcome = read == count ? use(self, tensors, data) : NULL;
   for (int i = 0; i < read; i++) Py_DECREF(owners[i]);
   if (tensors != few_tensors) PyMem_Free(tensors);
-  return results;
+  return outcome;
+}
+
+static PyObject *call(PyObject *self, PyObject *const *arguments, size_t flagged_count,
+                      PyObject *keywords) {
+  if (keywords && PyTuple_GET_SIZE(keywords))
+    return PyErr_Format(error_type, "the function takes its inputs by position");
+  return with_inputs((program_object *)self, arguments, PyVectorcall_NARGS(flagged_count), run,
+                     NULL);
+}
+
+typedef struct {
+  int runs;
+  PyObject *trace;  // Bytes, or NULL.
+} profile_options;
+
+static PyObject *run_profiled(const program_object *self, sp_tensor *inputs, void *data) {
+  const profile_options *options = data;
+  const char *trace = options->trace ? PyBytes_AS_STRING(options->trace) : NULL;
+  if (!start_work(self->kin)) return NULL;
+  char *table = sp_program_profile(self->program, (int)Py_SIZE(self), inputs, options->runs, trace);
+  finish_work(self->kin);
+  return take_text(self->kin->context, table);
+}
+
+static int as_optional_path(PyObject *path, void *bytes) {
+  return path == Py_None || PyUnicode_FSConverter(path, bytes);
+}
+
+static PyObject *profile(PyObject *self, PyObject *inputs, PyObject *keywords) {
+  static char *names[] = {"runs", "trace", NULL};
+  profile_options options = {.runs = 10};
+  PyObject *none = PyTuple_New(0), *table = NULL;
+  if (none && PyArg_ParseTupleAndKeywords(none, keywords, "|$iO&:profile", names, &options.runs,
+                                          as_optional_path, &options.trace))
+    table = with_inputs((program_object *)self, PySequence_Fast_ITEMS(inputs),
+                        PyTuple_GET_SIZE(inputs), run_profiled, &options);
+  Py_XDECREF(options.trace);
+  Py_XDECREF(none);
+  return table;
 }
 
 static void free_program(PyObject *self) {
@@ -83,13 +125,20 @@ static void free_program(PyObject *self) {
 }
 
 static PyObject *get_backend(PyObject *self, void *unused) {
-  return PyUnicode_FromString(
-      sp_program_backend(((program_object *)self)->program) == SP_BACKEND_NATIVE ? "native"
-                                                                                 : "reference");
+  static const char *const names[] = {[SP_BACKEND_NATIVE] = "native",
+                                      [SP_BACKEND_REFERENCE] = "reference",
+                                      [SP_BACKEND_INTERPRETER] = "interpreter"};
+  return PyUnicode_FromString(names[sp_program_backend(((program_object *)self)->program)]);
 }
 
-static PyGetSetDef properties[] = {{"backend", get_backend, NULL, "'native' or 'reference'."},
-                                   {NULL}};
+static PyGetSetDef properties[] = {
+    {"backend", get_backend, NULL, "'native', 'interpreter' or 'reference'."}, {NULL}};
+
+static PyMethodDef methods[] = {
+    {"profile", (PyCFunction)(void (*)(void))profile, METH_VARARGS | METH_KEYWORDS,
+     "profile(*inputs, runs=10, trace=None)\n--\n\n"
+     "A table of the kernels by time. `trace` is a path, for a file that Perfetto opens."},
+    {NULL}};
 
 PyTypeObject program_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
@@ -101,6 +150,7 @@ PyTypeObject program_type = {
     .tp_vectorcall_offset = offsetof(program_object, call),
     .tp_call = PyVectorcall_Call,
     .tp_dealloc = free_program,
+    .tp_methods = methods,
     .tp_getset = properties,
 };
 

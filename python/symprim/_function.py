@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -13,7 +12,7 @@ from . import _core
 from ._dims import Condition, Dim
 from ._graph import Graph, Node, Value
 
-_BACKENDS = {None: 0, "native": 1, "reference": 2}
+_BACKENDS = {None: 0, "native": 1, "reference": 2, "interpreter": 3}
 
 
 def _names(names: Iterable[str]) -> list[str]:
@@ -27,7 +26,7 @@ class Function:
         self._handle = handle
 
     def __str__(self) -> str:
-        return _core.text(self._handle, False)
+        return _core.text(self._handle)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_handle": _core.to_bytes(self._handle)}
@@ -94,22 +93,20 @@ class Function:
         """Turns each trainable weight into a parameter, after the old ones."""
         return Function(_core.lift_weights(self._handle))
 
-    def compile(self, threads: int = 0, backend: Literal["native", "reference"] | None = None) -> _core.Program:
-        """Compiles once for every shape. 0 threads means one a core."""
-        if backend not in _BACKENDS:
-            raise _core.Error(f"backend must be 'native' or 'reference', not {backend!r}")
-        program = _core.compile(self._handle, _BACKENDS[backend], threads)
-        if backend is None and program.backend == "reference":
-            warnings.warn(
-                "no C compiler was found, so the slow reference evaluator runs",
-                RuntimeWarning,
-                stacklevel=2,
-            )
-        return program
+    def compile(
+        self, threads: int = 0, backend: Literal["native", "interpreter", "reference"] | None = None
+    ) -> _core.Program:
+        """Compiles once for every shape. 0 threads means one a core.
 
-    def kernels(self) -> str:
-        """The fused kernels, as loops to read."""
-        return _core.text(self._handle, True)
+        With no `backend` it is "native" if there is a C compiler, and otherwise "interpreter".
+        """
+        if backend not in _BACKENDS:
+            raise _core.Error(f"backend must be 'native', 'interpreter' or 'reference', not {backend!r}")
+        return _core.compile(self._handle, _BACKENDS[backend], threads)
+
+    def kernels(self, after: str | None = None) -> str:
+        """The fused kernels, as loops to read; or the program as it is `after` the pass named."""
+        return _core.lowered_text(self._handle, after)
 
     def save(self, path: str | os.PathLike[str], *, prefix: str | None = None) -> None:
         """The ending picks .prim, .onnx, .dot, or .c, whose names start with `prefix`."""

@@ -63,7 +63,16 @@ static const struct {
     {"symprim run f.prim v=1", 1, "'v'"},
     {"symprim run f.prim '[[1, 2]' '[1]'", 1, "%x expected"},
     {"symprim run f.prim '[[1, 2, 3]]' '[1, 2]' -o out || test -e out", 1, "dim 1 %x 2 3"},
-    {"export SYMPRIM_CC=none; symprim run f.prim --dim n=1", 0, "note: compiler [[1.0, 1.0]]"},
+    {"export SYMPRIM_CC=none; symprim run f.prim --dim n=1", 0, "[[1.0, 1.0]]"},
+    {"symprim run f.prim --dim n=1 --backend interpreter", 0, "[[1.0, 1.0]]"},
+    {"symprim run f.prim --dim n=9 --profile", 0, "GFLOP/s GB/s kernel 9x2 line"},
+    {"symprim run f.prim --dim n=9 --profile --trace t.json && cat t.json", 0,
+     "traceEvents dur 9x2"},
+    {"symprim run f.prim --dim n=9 --trace t.json", 2, "--profile"},
+    {"symprim run f.prim --dim n=9 --profile --backend reference", 1, "no kernels"},
+    {"SYMPRIM_VECTORS=baseline symprim run f.prim --dim n=9 --profile", 0, "baseline"},
+    {"SYMPRIM_VECTORS=sse9 symprim run f.prim --dim n=9", 1, "SYMPRIM_VECTORS avx2 sse9"},
+    {"symprim lower f.prim --after nothing", 1, "nothing translate plan"},
     {"export SYMPRIM_CC=none; symprim run f.prim --dim n=1 --backend native", 1, "compiler"},
     {"printf '#!/bin/sh\\nsleep 2; exec cc \"$@\"' >slow; chmod +x slow; "
      "SYMPRIM_CACHE_DIR=c SYMPRIM_CC=./slow script -qec '" SYMPRIM_COMMAND

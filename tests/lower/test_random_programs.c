@@ -1,6 +1,5 @@
 // Random programs of 5 to 40 ops over symbolic shapes: native against reference, with gradients and
 // guard bytes. FIRST_PROGRAM and PROGRAMS choose the seeds, and SHOW_PROGRAMS prints them.
-#include <criterion/parameterized.h>
 #include <string.h>
 
 #include "prim/tensor/tensor.h"

@@ -59,7 +59,8 @@ Test(types, give_known_answers_as_written_and_decomposed) {
     }
     expect_run(keep(f), SP_BACKEND_REFERENCE, cases[i].inputs, cases[i].results, cases[i].body);
     f = keep(try_parse(dump(keep(sp_decompose(f, NULL)))));
-    expect_run(f, SP_BACKEND_REFERENCE, cases[i].inputs, cases[i].results, cases[i].body);
+    for (sp_backend backend = SP_BACKEND_NATIVE; backend <= SP_BACKEND_INTERPRETER; backend++)
+      expect_run(f, backend, cases[i].inputs, cases[i].results, cases[i].body);
     expect_only_casts_and_reshapes(f);
   }
 }

@@ -80,7 +80,11 @@ def integer_program(name):
 
 
 def run(function, *inputs):
-    return function.compile(backend="reference")(*inputs)
+    wanted = function.compile(backend="reference")(*inputs)
+    for backend in ["native", "interpreter"]:
+        for found, expected in zip(function.compile(backend=backend)(*inputs), wanted, strict=True):
+            np.testing.assert_array_equal(found, expected, strict=True)
+    return wanted
 
 
 @pytest.mark.parametrize("name", INTEGERS)

@@ -1,13 +1,17 @@
 #!/usr/bin/env bash
-# Each layer includes only those below it, and the command and Python only the public headers.
+# Each folder includes only those before it here, and the command and Python only the public headers.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+order=(base symshape prim/{tensor,graph,rules,ops,passes,eval,formats,api}
+  lower/{runtime,host,loop,graph,translate,prepare,fuse,plan,backend,pipeline,api})
 status=0
-forbid() { if grep -rnE "#include [\"<]($2)" "$1"; then status=1; fi; }
-forbid base '(symprim/)?(symshape|prim|lower)[/.]'
-forbid symshape '(symprim/)?(prim|lower)[/.]'
-forbid prim '(symprim/)?lower[/.]'
-forbid cli '(base|symshape|prim|lower)/'
-forbid python '(base|symshape|prim|lower)/'
-((status == 0)) || echo "includes must point down: cli, python -> lower -> prim -> symshape -> base" >&2
+forbid() { if grep -rnE "#include [\"<]($1)" "${@:2}"; then status=1; fi; }
+for ((i = 1; i < ${#order[@]}; i++)); do
+  for earlier in "${order[@]:0:i}"; do forbid "${order[i]}[/.]" "$earlier"*; done
+done
+forbid 'symprim/(symshape|prim|lower)' base
+forbid 'symprim/(prim|lower)' symshape
+forbid 'symprim/lower' prim
+forbid '(base|symshape|prim|lower)/' cli python
+((status == 0)) || echo "includes must point down: ${order[*]}" >&2
 exit $status

@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "lower/program.h"
+#include "lower/api/program.h"
 #include "tests/support/scratch.h"
 
 static sp_context *the_context;
@@ -92,11 +92,14 @@ sp_function *parse(const char *parameters, const char *body) {
   return keep(try_parse(program_text(parameters, body)));
 }
 
-sp_program *compile(const sp_function *function, sp_backend backend) {
-  sp_program *program = sp_compile(function, &(sp_compile_options){backend});
+sp_program *keep_program(sp_program *program) {
   cr_assert_not_null(program, "%s", take_error());
   SP_PUSH(context()->arena, &programs, program);
   return program;
+}
+
+sp_program *compile(const sp_function *function, sp_backend backend) {
+  return keep_program(sp_compile(function, &(sp_compile_options){backend}));
 }
 
 static sp_tensor adopt(sp_tensor owned) {

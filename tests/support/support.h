@@ -3,6 +3,7 @@
 #pragma once
 
 #include <criterion/criterion.h>
+#include <criterion/parameterized.h>
 #include <stdio.h>
 
 #include "symprim/lower.h"
@@ -22,6 +23,7 @@ sp_function *keep(sp_function *function);
 const char *program_text(const char *parameters, const char *body);
 sp_function *try_parse(const char *text);
 sp_function *parse(const char *parameters, const char *body);
+sp_program *keep_program(sp_program *program);  // As `keep`.
 sp_program *compile(const sp_function *function, sp_backend backend);
 
 // From nested lists, or "zeros(0, 3)". It is freed when the test ends.

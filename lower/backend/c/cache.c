@@ -169,8 +169,8 @@ void sp_load_source(sp_arena *arena, const char *source, sp_library *library) {
   const char **arguments = sp_find_compiler(arena), *cache = open_cache(arena);
   if (!arguments) {
     sp_fail(arena->context, SP_ERROR_COMPILER,
-            "no C compiler was found as '%s'; install one, set SYMPRIM_CC, or use the reference "
-            "back end",
+            "no C compiler was found as '%s'; install one, set SYMPRIM_CC, or use the "
+            "interpreter",
             setting("SYMPRIM_CC") ? setting("SYMPRIM_CC") : "cc");
   }
   uint64_t key[2];

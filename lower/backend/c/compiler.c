@@ -53,7 +53,8 @@ const char **sp_find_compiler(sp_arena *arena) {
   words command = find_command(arena);
   if (!command.count) return NULL;
   for (int i = 0; i < SP_COUNT(flags); i++) SP_PUSH(arena, &command, flags[i]);
-  for (const char *const *flag = sp_this_cpu()->flags; *flag; flag++)
+  for (const char *const *flag = sp_extensions[sp_chosen_extension(arena->context)].flags; *flag;
+       flag++)
     SP_PUSH(arena, &command, *flag);
   SP_PUSH(arena, &command, NULL);
   return command.items;

@@ -13,9 +13,10 @@ extern "C" {
 typedef struct sp_program sp_program;
 
 typedef enum sp_backend {
-  SP_BACKEND_AUTO = 0,  // Native, or the reference evaluator if no C compiler is installed.
+  SP_BACKEND_AUTO = 0,  // Native, or the interpreter if no C compiler is installed.
   SP_BACKEND_NATIVE = 1,
   SP_BACKEND_REFERENCE = 2,
+  SP_BACKEND_INTERPRETER = 3,  // Needs no compiler, and gives the same bits as native.
 } sp_backend;
 
 typedef struct sp_compile_options {
@@ -35,7 +36,7 @@ static inline sp_program *sp_compile(const sp_function *function,
   return sp_compile_sized(function, options, sizeof *options);
 }
 SP_API void sp_program_free(sp_program *program);
-// Native or reference.
+// Never SP_BACKEND_AUTO.
 SP_API sp_backend sp_program_backend(const sp_program *program);
 
 // The next two leave the context alone, and put a failure's cause in `error` unless that is NULL.
@@ -76,8 +77,16 @@ static inline sp_status sp_program_run(const sp_program *program, int input_coun
                               sizeof *options, error);
 }
 
+// Runs the program once and then `runs` times, and gives a table of its kernels by time. If
+// `trace_path` is not NULL, also writes a trace there that Perfetto opens. Unlike a run, it uses
+// the program's context. Free the result with sp_text_free.
+SP_API char *sp_program_profile(const sp_program *program, int input_count, const sp_tensor *inputs,
+                                int runs, const char *trace_path);
+
 // The fused kernels, as loops to read. Free the result with sp_text_free.
 SP_API char *sp_lower_text(const sp_function *function);
+// The same, but stops after the pass named. docs/lowering.md lists them.
+SP_API char *sp_lower_text_after(const sp_function *function, const char *pass);
 // Writes standalone C to `c_path` and its header beside it. Every public name starts with `prefix`,
 // or with the file's name if that is NULL. See docs/standalone.md.
 SP_API sp_status sp_lower_save(const sp_function *function, const char *c_path, const char *prefix);

@@ -3,7 +3,6 @@
 // Statements and tensors are separated by `;`. The last statement is a call, whose results are the
 // case's, or a return. Results may be `error: WORDS`. More `| inputs | results` pairs may follow.
 // CASES=name runs only that family's file and ops.
-#include <criterion/parameterized.h>
 #include <glob.h>
 #include <string.h>
 

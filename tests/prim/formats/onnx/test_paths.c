@@ -1,7 +1,6 @@
 // A model gives the same results and gradients whether its dims are fixed or symbolic, and whether
 // its settings are constants or come at run time. The models are drawn from paths.cases.
 // SEED=n and DRAWS=n draw others, and more of them.
-#include <criterion/parameterized.h>
 #include <math.h>
 #include <string.h>
 

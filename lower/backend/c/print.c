@@ -1,0 +1,295 @@
+// The loop IR as C, with GCC's and Clang's vector extensions.
+#include <math.h>
+#include <stdarg.h>
+
+#include "lower/backend/c/source.h"
+
+// A heavier vector loop tests for the tail as it goes: that costs it little, and halves its code.
+enum { LIGHT_LOOP = 40 };
+
+typedef struct {
+  sp_text *text;
+  sp_arena *arena;
+  const sp_kernel *kernel;
+  int indent;
+  int vector_loop;  // The instruction that opened it, while inside it; or else -1.
+} printer;
+
+static SP_PRINTF(2) void line(printer *p, const char *format, ...) {
+  p->indent -= *format == '}';
+  sp_writef(p->text, "%*s", 2 * p->indent, "");
+  va_list arguments;
+  va_start(arguments, format);
+  sp_write_list(p->text, format, arguments);
+  va_end(arguments);
+  p->indent += p->text->bytes[p->text->length - 1] == '{';
+  sp_write(p->text, "\n");
+}
+
+static const char *integer_text(const printer *p, int64_t value) {
+  if (value == INT64_MIN) return "(-__INT64_MAX__ - 1)";
+  return sp_format(p->arena, value < 0 ? "(%lld)" : "%lld", (long long)value);
+}
+
+static const char *invariant_text(const printer *p, sp_invariant x) {
+  return x.is_size ? sp_format(p->arena, "s%d", (int)x.value) : integer_text(p, x.value);
+}
+
+static const char *number_text(const printer *p, sp_dtype type, sp_number number) {
+  if (!sp_is_float(type)) return integer_text(p, number.integer);
+  if (isnan(number.real)) return "__builtin_nanf(\"\")";
+  if (isinf(number.real)) return number.real < 0 ? "-__builtin_inff()" : "__builtin_inff()";
+  sp_text text = {p->arena};
+  sp_write_real(&text, number.real, type == SP_F32);
+  if (type == SP_F32) sp_write(&text, "f");
+  return text.bytes;
+}
+
+static const sp_access *access_of(const printer *p, const sp_instruction *i) {
+  return &p->kernel->accesses.items[i->access];
+}
+
+static const char *element_text(const printer *p, const sp_access *access) {
+  sp_text text = {p->arena};
+  for (int loop = 0; loop < p->kernel->rank; loop++) {
+    if (sp_is_fixed(access->strides[loop], 0)) continue;
+    sp_writef(&text, "%si%d", text.length ? " + " : "", loop);
+    if (!sp_is_fixed(access->strides[loop], 1))
+      sp_writef(&text, " * %s", invariant_text(p, access->strides[loop]));
+  }
+  if (!text.length || !sp_is_fixed(access->offset, 0))
+    sp_writef(&text, "%s%s", text.length ? " + " : "", invariant_text(p, access->offset));
+  return text.bytes;
+}
+
+static const char *stride_text(const printer *p, const sp_access *access) {
+  return invariant_text(p, access->strides[p->kernel->rank - 1]);
+}
+
+// The arguments that every load and store starts with.
+static const char *place_text(const printer *p, const sp_instruction *i, const char *stride,
+                              const char *lanes) {
+  const sp_access *access = access_of(p, i);
+  return sp_format(p->arena, "p%d, %s, %s, %s", access->pointer, element_text(p, access),
+                   stride ? stride : stride_text(p, access), lanes);
+}
+
+static const char *op_text(const printer *p, const sp_instruction *i) {
+  const int count = sp_operand_count(i->op);
+  sp_text text = {p->arena};
+  sp_writef(&text, "%s_%s(", sp_loop_ops[i->op].name,
+            sp_dtypes[p->kernel->code.items[i->operands[count - 1]].type].name);
+  for (int operand = 0; operand < count; operand++)
+    sp_writef(&text, "%sv%d", operand ? ", " : "", i->operands[operand]);
+  sp_write(&text, ")");
+  return text.bytes;
+}
+
+static const char *value_text(const printer *p, const sp_instruction *i, const char *lanes) {
+  const char *type = sp_dtypes[i->type].name;
+  if (i->kind == SP_DO_NUMBER)
+    return sp_format(p->arena, "splat_%s(%s)", type, number_text(p, i->type, i->number));
+  if (i->kind == SP_DO_OP) return op_text(p, i);
+  if (i->kind == SP_DO_TOTAL)
+    return sp_format(p->arena, "total_%s(call->totals_out[%d] = t%d)", type, i->total, i->total);
+  const sp_access *access = access_of(p, i);
+  const char *stored = sp_dtypes[access->dtype].name;
+  if (i->kind == SP_DO_INDEX)
+    return sp_format(p->arena, "ramp(%s, %s)", element_text(p, access), stride_text(p, access));
+  if (i->kind == SP_DO_LOAD)
+    return sp_format(p->arena, "load_%s(%s)", stored, place_text(p, i, NULL, lanes));
+  const bool each_lane = p->vector_loop >= 0 && i->operands[0] > p->vector_loop;
+  return sp_format(p->arena, "%s_%s(%s, (gathered_axis){%s, %s}, v%d)",
+                   each_lane ? "gather" : "take", stored, place_text(p, i, NULL, lanes),
+                   invariant_text(p, i->axis_size), invariant_text(p, i->axis_stride),
+                   i->operands[0]);
+}
+
+// Such as "add_f32".
+static const char *total_name(const printer *p, int total) {
+  const sp_accumulator *a = &p->kernel->totals.items[total];
+  return sp_format(p->arena, "%s_%s", sp_loop_ops[a->op].name, sp_dtypes[a->type].name);
+}
+
+static void write_flush(printer *p, int total) {
+  line(p, "flush_%s(&a%d, %d, &t%d);", total_name(p, total), total,
+       p->kernel->totals.items[total].ways, total);
+}
+
+static void write_store(printer *p, const sp_instruction *i, const char *lanes) {
+  if (sp_is_fixed(i->streams, 0)) {
+    line(p, "store_%s(%s, v%d);", sp_dtypes[access_of(p, i)->dtype].name,
+         place_text(p, i, NULL, lanes), i->operands[0]);
+  } else {
+    line(p, "stream_f32(%s, v%d);", place_text(p, i, invariant_text(p, i->streams), lanes),
+         i->operands[0]);
+  }
+}
+
+static void write_start(printer *p, const sp_instruction *i) {
+  line(p, "accumulator_%s a%d;", sp_dtypes[i->type].name, i->total);
+  line(p, "clear_%s(&a%d);", total_name(p, i->total), i->total);
+  line(p, "sp_total t%d = call->totals_in[%d];", i->total, i->total);
+  if (sp_is_flushed(&p->kernel->totals.items[i->total])) line(p, "i64 terms%d = 0;", i->total);
+}
+
+static void write_body(printer *p, int first, int end, const char *lanes);
+
+static void write_vectors(printer *p, int at, int end, const char *first, const char *last) {
+  const int loop = p->kernel->rank - 1;
+  const bool has_tail = p->kernel->has_tail,
+             is_light = sp_code_cost(p->kernel, at + 1, end) <= LIGHT_LOOP;
+  p->vector_loop = at;
+  line(p, "i64 i%d = %s;", loop, first);
+  line(p,
+       has_tail && is_light ? "for (; i%d + LANES <= %s; i%d += LANES) {"
+                            : "for (; i%d < %s; i%d += LANES) {",
+       loop, last, loop);
+  if (has_tail && !is_light)
+    line(p, "const i64 n __attribute__((unused)) = least(LANES, %s - i%d);", last, loop);
+  write_body(p, at + 1, end, has_tail && !is_light ? "n" : "LANES");
+  line(p, "}");
+  if (has_tail && is_light) {
+    line(p, "if (i%d < %s) {", loop, last);
+    line(p, "const i64 n = (%s - i%d) & (LANES - 1);", last, loop);
+    write_body(p, at + 1, end, "n");
+    line(p, "}");
+  }
+  p->vector_loop = -1;
+}
+
+static bool is_flushed_sum(const printer *p, const sp_instruction *i) {
+  return i->kind == SP_DO_ACCUMULATE && sp_is_flushed(&p->kernel->totals.items[i->total]);
+}
+
+static void write_vector_loop(printer *p, int at, int end) {
+  const sp_instruction *code = p->kernel->code.items;
+  const int bound = code[at].bound;
+  bool has_sums = false;
+  for (int i = at; i < end; i++) has_sums |= is_flushed_sum(p, &code[i]);
+  if (!has_sums) {
+    line(p, "{");
+    write_vectors(p, at, end, sp_format(p->arena, "first%d", bound),
+                  sp_format(p->arena, "last%d", bound));
+    line(p, "}");
+    return;
+  }
+  line(p, "for (i64 chunk = first%d; chunk < last%d; chunk += TERMS_PER_FLUSH) {", bound, bound);
+  line(p, "const i64 stop = least(chunk + TERMS_PER_FLUSH, last%d);", bound);
+  write_vectors(p, at, end, "chunk", "stop");
+  for (int i = at; i < end; i++) {
+    if (!is_flushed_sum(p, &code[i])) continue;
+    line(p, "if ((terms%d += stop - chunk) >= TERMS_PER_FLUSH) {", code[i].total);
+    write_flush(p, code[i].total);
+    line(p, "terms%d = 0;", code[i].total);
+    line(p, "}");
+  }
+  line(p, "}");
+}
+
+// Returns where it ends.
+static int write_loop(printer *p, int at) {
+  const sp_instruction *i = &p->kernel->code.items[at];
+  const int end = sp_matching_end(p->kernel, at);
+  if (i->kind == SP_DO_LOOP && i->loop == p->kernel->rank - 1) {
+    write_vector_loop(p, at, end);
+    return end;
+  }
+  if (i->kind == SP_DO_ONCE) line(p, "if (first%d < last%d) {", i->bound, i->bound);
+  if (i->kind == SP_DO_LOOP)
+    line(p, "for (i64 i%d = first%d; i%d < last%d; i%d++) {", i->loop, i->bound, i->loop, i->bound,
+         i->loop);
+  write_body(p, at + 1, end, "1");
+  line(p, "}");
+  return end;
+}
+
+static void write_body(printer *p, int first, int end, const char *lanes) {
+  for (int at = first; at < end; at++) {
+    const sp_instruction *i = &p->kernel->code.items[at];
+    switch (i->kind) {
+      case SP_DO_LOOP:
+      case SP_DO_ONCE: at = write_loop(p, at); break;
+      case SP_DO_STORE: write_store(p, i, lanes); break;
+      case SP_DO_PREFETCH:
+        line(p, "prefetch(p%d, (%s + %s) * %zu);", access_of(p, i)->pointer,
+             element_text(p, access_of(p, i)), invariant_text(p, access_of(p, i)->strides[i->loop]),
+             sp_dtypes[access_of(p, i)->dtype].size);
+        break;
+      case SP_DO_START: write_start(p, i); break;
+      case SP_DO_ACCUMULATE:
+        line(p, "accumulate_%s(&a%d, %d, %s, v%d);", total_name(p, i->total), i->total,
+             p->kernel->totals.items[i->total].ways, lanes, i->operands[0]);
+        break;
+      case SP_DO_TOTAL: write_flush(p, i->total); break;
+      case SP_DO_END:
+      case SP_DO_NUMBER:
+      case SP_DO_INDEX:
+      case SP_DO_LOAD:
+      case SP_DO_GATHER:
+      case SP_DO_OP: break;
+    }
+    if (sp_gives_value(i))
+      line(p, "const v%s v%d __attribute__((unused)) = %s;", sp_dtypes[i->type].name, at,
+           value_text(p, i, lanes));
+  }
+}
+
+// Arguments are copied first, since any store might otherwise be taken to change them.
+static void write_arguments(printer *p) {
+  const sp_kernel *kernel = p->kernel;
+  sp_table bounds = {0};
+  for (int i = 0; i < kernel->pointer_count; i++)
+    line(p, "char *const p%d = call->pointers[%d];", i, i);
+  for (int i = 0; i < kernel->size_count; i++) line(p, "const i64 s%d = call->sizes[%d];", i, i);
+  for (const sp_instruction *i = kernel->code.items; i < kernel->code.items + kernel->code.count;
+       i++) {
+    if ((i->kind != SP_DO_LOOP && i->kind != SP_DO_ONCE) ||
+        sp_map_get(&bounds, &i->bound, sizeof i->bound))
+      continue;
+    sp_map_set(p->arena, &bounds, &i->bound, sizeof i->bound, i);
+    line(p, "const i64 first%d = call->first[%d], last%d = call->last[%d];", i->bound, i->bound,
+         i->bound, i->bound);
+  }
+}
+
+static void write_kernel(sp_text *text, const sp_kernel *kernel, int number, const char *linkage) {
+  printer p = {text, text->arena, kernel, .vector_loop = -1};
+  line(&p, "\n%svoid kernel_%d(const sp_kernel_call *call) {", linkage, number);
+  write_arguments(&p);
+  write_body(&p, 0, kernel->code.count, "1");
+  for (const sp_instruction *i = kernel->code.items; i < kernel->code.items + kernel->code.count;
+       i++) {
+    if (i->kind != SP_DO_STORE || sp_is_fixed(i->streams, 0)) continue;
+    line(&p, "if (%s) finish_streams();", invariant_text(&p, i->streams));
+    break;
+  }
+  line(&p, "}");
+}
+
+// Parsing a file that a kernel does not need costs about as much as compiling the kernel.
+static void include_for(sp_c_source *source, const sp_kernel *kernel, const sp_instruction *i) {
+  const bool has_memory = i->kind == SP_DO_LOAD || i->kind == SP_DO_STORE;
+  const sp_dtype stored = has_memory ? kernel->accesses.items[i->access].dtype : SP_F32;
+  if (sp_gives_value(i) && sp_dtypes[i->type].size == 8) sp_include(source, "vector/wide_memory.h");
+  if (sp_dtypes[stored].size < 4) sp_include(source, "vector/narrow.h");
+  if (i->kind == SP_DO_GATHER) sp_include(source, "vector/gather.h");
+  if (i->kind == SP_DO_START)
+    sp_include(source, sp_dtypes[i->type].size == 8 ? "vector/wide_totals.h" : "vector/totals.h");
+  if (i->kind != SP_DO_OP) return;
+  const sp_dtype type = kernel->code.items[i->operands[sp_operand_count(i->op) - 1]].type;
+  const char *file =
+      sp_dtypes[type].size == 8 ? sp_loop_ops[i->op].wide_file : sp_loop_ops[i->op].file;
+  sp_include(source, sp_format(source->text.arena, "vector/%s.h", file));
+}
+
+void sp_write_kernels(sp_c_source *source, const sp_kernel *const *kernels, int first, int end,
+                      const char *linkage) {
+  sp_include(source, "kernel.h");
+  sp_include(source, "vector/memory.h");
+  for (int i = first; i < end; i++) {
+    for (int at = 0; at < kernels[i]->code.count; at++)
+      include_for(source, kernels[i], &kernels[i]->code.items[at]);
+  }
+  for (int i = first; i < end; i++) write_kernel(&source->text, kernels[i], i, linkage);
+}

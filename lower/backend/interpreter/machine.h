@@ -1,0 +1,76 @@
+// The block interpreter. Each instruction of the loop IR becomes an *operation*, whose handler runs
+// it over a whole block of elements, so the cost of dispatch is spread over hundreds of them.
+#pragma once
+
+#include "lower/loop/ir.h"
+#include "lower/runtime/launches.h"
+
+#ifndef VARIANT
+#define VARIANT baseline
+#endif
+#define SP_JOIN(name, variant) name##_##variant
+#define SP_EXPAND_AND_JOIN(name, variant) SP_JOIN(name, variant)
+#define SP_OF_VARIANT(name) SP_EXPAND_AND_JOIN(name, VARIANT)
+
+// A block divides TERMS_PER_FLUSH, so sums are flushed where compiled kernels flush them.
+enum { SP_BLOCK_ELEMENTS = 256, SP_WIDEST_VECTOR_BYTES = 8 * MOST_LANES };
+
+typedef struct sp_operation sp_operation;
+
+// A row's reduction in progress. The handlers keep their accumulators at its start.
+typedef struct {
+  _Alignas(64) char accumulators[4 * SP_WIDEST_VECTOR_BYTES];
+  sp_total total;
+  i64 terms;
+} sp_running_total;
+
+typedef struct {
+  const sp_kernel_call *call;
+  char **values;  // Where each one's elements are now: in scratch, or still in memory.
+  sp_running_total *totals;
+  i64 at[SP_MAX_LOOPS];
+  i64 count;  // Of elements in the block; 1 outside the vector loop.
+} sp_machine;
+
+// Returns the operation that comes next.
+typedef const sp_operation *sp_handler(const sp_operation *o, sp_machine *m);
+
+typedef struct {
+  int loop;
+  sp_invariant stride;
+} sp_address_term;
+
+struct sp_operation {
+  sp_handler *run;
+  int result, operands[3];
+  int advances[3];  // 1 for an operand that has a vector for each of the block's, or else 0.
+  int storage;      // The result's place in scratch.
+  int pointer, term_count;
+  const sp_address_term *terms;
+  sp_invariant offset, stride;  // `stride` is the last loop's.
+  int length;                   // Of a loop's body.
+  int ways;
+  bool may_stay_in_memory;
+  bool has_sums;      // Of a loop: some operation in it has `flush`.
+  sp_handler *flush;  // Of an ACCUMULATE whose sum is flushed as it goes.
+  sp_instruction instruction;
+};
+
+// A whole kernel. The tables of values and totals come first in its scratch.
+typedef struct {
+  const sp_operation *operations;
+  int count, totals_offset;
+} sp_interpreted_kernel;
+
+enum { SP_COMBINER_COUNT = COMBINE_MUL + 1 };
+
+typedef struct {
+  sp_kernel_function *interpret;
+  sp_handler *loop, *vector_loop, *once, *index, *aim, *stream;
+  sp_handler *number[SP_DTYPE_COUNT], *load[SP_DTYPE_COUNT], *store[SP_DTYPE_COUNT];
+  sp_handler *take[SP_DTYPE_COUNT], *gather[SP_DTYPE_COUNT];
+  sp_handler *ops[SP_LOOP_OP_COUNT][SP_DTYPE_COUNT];
+  struct {
+    sp_handler *start, *accumulate, *flush, *finish;
+  } totals[SP_COMBINER_COUNT][SP_DTYPE_COUNT];
+} sp_handlers;

@@ -1,0 +1,201 @@
+// From the loop IR to the interpreter's operations, with a place in scratch for each value.
+#include "lower/backend/backend.h"
+
+typedef struct {
+  sp_arena *arena, *scratch;
+  const sp_handlers *handlers;
+  const sp_kernel *kernel;
+  SP_ARRAY(sp_operation) operations;
+  int *last_use, *storage;
+  bool *is_block, *is_aimed;
+  sp_ints free_blocks[2];  // Of 32-bit and of 64-bit elements.
+  int bytes;
+} translator;
+
+static int value_bytes(sp_dtype type, bool is_block) {
+  return is_block ? SP_BLOCK_ELEMENTS * (int)sp_dtypes[type].size : SP_WIDEST_VECTOR_BYTES;
+}
+
+static int totals_offset(const sp_kernel *kernel) {
+  return (int)round_up(kernel->code.count * (int64_t)sizeof(char *), 64);
+}
+
+static int tables_bytes(const sp_kernel *kernel) {
+  return totals_offset(kernel) + kernel->totals.count * (int)sizeof(sp_running_total);
+}
+
+static int64_t scratch_bytes(const sp_kernel *kernel) {
+  int64_t bytes = tables_bytes(kernel);
+  for (int at = 0; at < kernel->code.count; at++) {
+    if (sp_gives_value(&kernel->code.items[at]))
+      bytes += value_bytes(kernel->code.items[at].type, true);
+  }
+  return bytes;
+}
+
+// A block's place is used again once its value is dead, so that the live ones stay in the cache.
+static int place_value(translator *t, int at) {
+  const sp_dtype type = t->kernel->code.items[at].type;
+  sp_ints *spare = &t->free_blocks[sp_dtypes[type].size == 8];
+  if (t->is_block[at] && spare->count) return spare->items[--spare->count];
+  t->bytes += value_bytes(type, t->is_block[at]);
+  return t->bytes - value_bytes(type, t->is_block[at]);
+}
+
+static void release_operands(translator *t, int at) {
+  const sp_instruction *i = &t->kernel->code.items[at];
+  for (int operand = 0; operand < sp_value_operand_count(i); operand++) {
+    const int value = i->operands[operand];
+    if (!t->is_block[value] || t->last_use[value] != at) continue;
+    t->last_use[value] = -1;
+    SP_PUSH(t->scratch, &t->free_blocks[sp_dtypes[t->kernel->code.items[value].type].size == 8],
+            t->storage[value]);
+  }
+}
+
+static const sp_access *access_of(const translator *t, const sp_instruction *i) {
+  return &t->kernel->accesses.items[i->access];
+}
+
+static void set_address(const translator *t, sp_operation *o, const sp_access *access) {
+  SP_ARRAY(sp_address_term) terms = {0};
+  for (int loop = 0; loop < t->kernel->rank; loop++) {
+    if (!sp_is_fixed(access->strides[loop], 0))
+      SP_PUSH(t->arena, &terms, (sp_address_term){loop, access->strides[loop]});
+  }
+  o->terms = terms.items;
+  o->term_count = terms.count;
+  o->pointer = access->pointer;
+  o->offset = access->offset;
+  o->stride = access->strides[t->kernel->rank - 1];
+  o->may_stay_in_memory =
+      access->dtype == sp_vector_type(access->dtype) && !t->kernel->may_overwrite;
+}
+
+// The store that an op may do itself: one that comes in the same block, and does not skip the
+// cache.
+static const sp_instruction *store_to_aim_at(const translator *t, int at) {
+  const sp_kernel *kernel = t->kernel;
+  if (kernel->code.items[at].kind != SP_DO_OP || !t->is_block[at] || kernel->may_overwrite)
+    return NULL;
+  for (const sp_instruction *i = &kernel->code.items[at]; i <= &kernel->code.items[t->last_use[at]];
+       i++) {
+    if (i->kind == SP_DO_STORE && i->operands[0] == at && sp_is_fixed(i->streams, 0) &&
+        access_of(t, i)->dtype == kernel->code.items[at].type)
+      return i;
+  }
+  return NULL;
+}
+
+static void choose_total_handler(const translator *t, sp_operation *o) {
+  const sp_instruction *i = &o->instruction;
+  const sp_accumulator *total = &t->kernel->totals.items[i->total];
+  const sp_combiner combiner = total->op == SP_LOOP_ADD   ? COMBINE_ADD
+                               : total->op == SP_LOOP_MUL ? COMBINE_MUL
+                                                          : COMBINE_MAX;
+  const __typeof__(t->handlers->totals[0][0]) *set = &t->handlers->totals[combiner][total->type];
+  o->ways = total->ways;
+  o->run = i->kind == SP_DO_START   ? set->start
+           : i->kind == SP_DO_TOTAL ? set->finish
+                                    : set->accumulate;
+  if (i->kind == SP_DO_ACCUMULATE && sp_is_flushed(total)) o->flush = set->flush;
+}
+
+static void choose_handler(const translator *t, sp_operation *o) {
+  const sp_handlers *h = t->handlers;
+  const sp_instruction *i = &o->instruction;
+  switch (i->kind) {
+    case SP_DO_LOOP: o->run = i->loop == t->kernel->rank - 1 ? h->vector_loop : h->loop; return;
+    case SP_DO_ONCE: o->run = h->once; return;
+    case SP_DO_NUMBER: o->run = h->number[i->type]; return;
+    case SP_DO_OP:
+      o->run = h->ops[i->op][t->kernel->code.items[i->operands[sp_operand_count(i->op) - 1]].type];
+      return;
+    case SP_DO_START:
+    case SP_DO_ACCUMULATE:
+    case SP_DO_TOTAL: choose_total_handler(t, o); return;
+    case SP_DO_INDEX: o->run = h->index; break;
+    case SP_DO_LOAD: o->run = h->load[access_of(t, i)->dtype]; break;
+    case SP_DO_GATHER:
+      o->run = (o->advances[0] ? h->gather : h->take)[access_of(t, i)->dtype];
+      break;
+    case SP_DO_STORE:
+      o->run = sp_is_fixed(i->streams, 0) ? h->store[access_of(t, i)->dtype] : h->stream;
+      break;
+    case SP_DO_END:
+    case SP_DO_PREFETCH: return;
+  }
+  set_address(t, o, access_of(t, i));
+  if (i->kind == SP_DO_STORE) o->may_stay_in_memory &= t->is_aimed[i->operands[0]];
+}
+
+static void add_operation(translator *t, int at) {
+  const sp_instruction *i = &t->kernel->code.items[at], *store = store_to_aim_at(t, at);
+  sp_operation o = {.result = at, .instruction = *i};
+  for (int operand = 0; operand < sp_value_operand_count(i); operand++) {
+    o.operands[operand] = i->operands[operand];
+    o.advances[operand] = t->is_block[i->operands[operand]];
+  }
+  if (sp_gives_value(i)) o.storage = t->storage[at] = place_value(t, at);
+  choose_handler(t, &o);
+  if (store) {
+    sp_operation aim = {
+        .run = t->handlers->aim, .result = at, .storage = o.storage, .instruction = *i};
+    set_address(t, &aim, access_of(t, store));
+    SP_PUSH(t->scratch, &t->operations, aim);
+    o.storage = -1;
+    t->is_aimed[at] = true;
+  }
+  if (o.run) SP_PUSH(t->scratch, &t->operations, o);
+  release_operands(t, at);
+}
+
+// Adds the instructions from `at` to the END of their loop, or of the kernel. Returns where that
+// is.
+static int add_body(translator *t, int at, bool is_block) {
+  for (; at < t->kernel->code.count && t->kernel->code.items[at].kind != SP_DO_END; at++) {
+    const sp_instruction *i = &t->kernel->code.items[at];
+    const int first = t->operations.count;
+    t->is_block[at] = is_block;
+    add_operation(t, at);
+    if (i->kind != SP_DO_LOOP && i->kind != SP_DO_ONCE) continue;
+    at = add_body(t, at + 1, i->kind == SP_DO_LOOP && i->loop == t->kernel->rank - 1);
+    sp_operation *loop = &t->operations.items[first];
+    loop->length = t->operations.count - first - 1;
+    for (int inner = 1; inner <= loop->length; inner++) loop->has_sums |= loop[inner].flush != NULL;
+  }
+  return at;
+}
+
+static const sp_interpreted_kernel *translate(sp_arena *scratch, const sp_kernel *kernel,
+                                              const sp_loaded_code *code) {
+  const int count = kernel->code.count;
+  translator t = {.arena = code->arena,
+                  .scratch = scratch,
+                  .handlers = sp_prebuilt_for(code->extension)->handlers,
+                  .kernel = kernel,
+                  .last_use = SP_NEW(scratch, int, count),
+                  .storage = SP_NEW(scratch, int, count),
+                  .is_block = SP_NEW(scratch, bool, count),
+                  .is_aimed = SP_NEW(scratch, bool, count),
+                  .bytes = tables_bytes(kernel)};
+  for (int at = 0; at < count; at++) {
+    const sp_instruction *i = &kernel->code.items[at];
+    for (int operand = 0; operand < sp_value_operand_count(i); operand++)
+      t.last_use[i->operands[operand]] = at;
+  }
+  add_body(&t, 0, false);
+  const sp_interpreted_kernel translated = {
+      SP_COPY(code->arena, t.operations.items, t.operations.count), t.operations.count,
+      totals_offset(kernel)};
+  return SP_COPY(code->arena, &translated, 1);
+}
+
+static void load(sp_arena *scratch, const sp_kernel *const *kernels, int count,
+                 sp_loaded_code *code, sp_plan_kernel *loaded) {
+  for (int i = 0; i < count; i++)
+    loaded[i] = (sp_plan_kernel){sp_prebuilt_for(code->extension)->handlers->interpret,
+                                 translate(scratch, kernels[i], code)};
+}
+
+const sp_back_end sp_interpreter_back_end = {.scratch_bytes = scratch_bytes, .load = load};

@@ -1,0 +1,17 @@
+// The runtime and the interpreter's handlers, which the library holds once for each vector
+// extension.
+#pragma once
+
+#include "lower/backend/interpreter/machine.h"
+#include "lower/host/cpu.h"
+#include "lower/runtime/worker.h"
+
+typedef struct {
+  int (*execute)(sp_plan_run *run);
+  void (*format_message)(const sp_plan_run *run, int message, char *text, i64 capacity);
+  sp_routine *routines[ROUTINE_COUNT];
+  void (*pack_panels)(char *to, const sp_scattered_block *block);
+  const sp_handlers *handlers;
+} sp_prebuilt;
+
+const sp_prebuilt *sp_prebuilt_for(sp_extension extension);

@@ -1,0 +1,77 @@
+// Every pass of lowering, in order. docs/architecture.md follows one program through them.
+#include "lower/pipeline.h"
+
+#include "base/cancel.h"
+#include "lower/prepare/prepare.h"
+#include "lower/translate/translate.h"
+
+static void translate(sp_lowering *l) { sp_translate_function(&l->graph, l->arena, l->f); }
+static void hoist(sp_lowering *l) { sp_hoist_constants(&l->graph, &l->setup); }
+static void store(sp_lowering *l) { sp_choose_stored(&l->fusion, &l->graph); }
+static void place(sp_lowering *l) { sp_place_defs(&l->fusion); }
+static void group(sp_lowering *l) { sp_group_jobs(&l->fusion); }
+static void kernels(sp_lowering *l) { sp_build_kernels(&l->fusion); }
+static void plan(sp_lowering *l) { sp_make_plan(&l->planner, &l->fusion, l->kernel_scratch); }
+
+static void show_graph(sp_text *text, const sp_lowering *l) { sp_print_graph(text, &l->graph); }
+static void show_storage(sp_text *text, const sp_lowering *l) {
+  sp_print_storage(text, &l->fusion);
+}
+static void show_jobs(sp_text *text, const sp_lowering *l) { sp_print_jobs(text, &l->fusion); }
+static void show_groups(sp_text *text, const sp_lowering *l) { sp_print_groups(text, &l->fusion); }
+static void show_plan(sp_text *text, const sp_lowering *l) { sp_print_plan(text, &l->planner); }
+
+// A pass has `rewrite` if it needs only the index graph, and otherwise `run`.
+static const struct pass {
+  const char *name;
+  void (*print)(sp_text *text, const sp_lowering *l);
+  void (*rewrite)(sp_graph *g);
+  void (*run)(sp_lowering *l);
+} passes[] = {
+    {"translate", show_graph, .run = translate},
+    {"crop", show_graph, .rewrite = sp_crop},
+    {"sums", show_graph, .rewrite = sp_absorb_sums},
+    {"folds", show_graph, .rewrite = sp_lower_folds},
+    {"pads", show_graph, .rewrite = sp_merge_padded_sums},
+    {"hoist", show_graph, .run = hoist},
+    {"thin", show_graph, .rewrite = sp_lower_thin_contractions},
+    {"layout", show_graph, .rewrite = sp_choose_layouts},
+    {"chains", show_graph, .rewrite = sp_form_chains},
+    {"store", show_storage, .run = store},
+    {"place", show_jobs, .run = place},
+    {"group", show_groups, .run = group},
+    {"kernels", show_groups, .run = kernels},
+    {"plan", show_plan, .run = plan},
+};
+
+static const struct pass *find_pass(sp_arena *arena, const char *name) {
+  sp_text names = {arena};
+  for (int i = 0; i < SP_COUNT(passes); i++) {
+    if (sp_same_text(passes[i].name, name)) return &passes[i];
+    sp_writef(&names, "%s%s", i ? ", " : "", passes[i].name);
+  }
+  sp_fail(arena->context, SP_ERROR_INVALID, "unknown pass '%s'; the passes are %s", name,
+          names.bytes);
+}
+
+static void run_passes(sp_lowering *l, const struct pass *first, const struct pass *last) {
+  for (const struct pass *pass = first; pass <= last; pass++) {
+    sp_stop_if_cancelled(l->arena->context);
+    if (pass->rewrite) pass->rewrite(&l->graph);
+    if (pass->run) pass->run(l);
+    if (pass->print == show_graph) sp_verify_graph(&l->graph);
+  }
+}
+
+void sp_lower(sp_lowering *l) { run_passes(l, passes, &passes[SP_COUNT(passes) - 1]); }
+
+void sp_lower_and_print(sp_lowering *l, const char *last_pass, sp_text *text) {
+  const struct pass *last = find_pass(l->arena, last_pass ? last_pass : "kernels");
+  run_passes(l, passes, last);
+  last->print(text, l);
+}
+
+void sp_lower_setup(const sp_lowering *l, sp_lowering *setup) {
+  setup->graph = l->setup;
+  run_passes(setup, find_pass(l->arena, "hoist") + 1, &passes[SP_COUNT(passes) - 1]);
+}

@@ -1,0 +1,172 @@
+// A def's axes are put in the order in which its main operand lies in memory, and a contraction's
+// in the order that its tiles write. So a convolution's channels stay last through a whole network,
+// and elements are transposed only where two layouts meet.
+#include "lower/prepare/prepare.h"
+
+enum { NARROW_COLUMNS = 16 };
+
+// Reorders the def's axes. Returns the view that has the old order.
+static sp_view reorder_axes(const sp_graph *g, sp_def *def, const int *order) {
+  int inverse[SP_MAX_LOOPS];
+  sp_domain shape = {0};
+  for (int axis = 0; axis < def->shape->rank; axis++) {
+    inverse[order[axis]] = axis;
+    sp_append_extent(g, &shape, def->shape->extents[order[axis]]);
+  }
+  def->shape = sp_make_domain(g, &shape);
+  return sp_permute(g, sp_whole(g, def), inverse);
+}
+
+// Reorders the loops of a def's operands, and with them the axes that are not reduced.
+static sp_view reorder_loops(const sp_graph *g, sp_def *def, const int *order) {
+  int axes[SP_MAX_LOOPS], count = 0;
+  sp_axes reduced = 0;
+  for (int loop = 0; loop < def->operands.items[0].domain->rank; loop++) {
+    if (def->reduced & SP_AXIS(order[loop])) {
+      reduced |= SP_AXIS(loop);
+    } else {
+      axes[count++] = __builtin_popcount(~def->reduced & (SP_AXIS(order[loop]) - 1));
+    }
+  }
+  def->reduced = reduced;
+  for (int i = 0; i < def->operands.count; i++)
+    def->operands.items[i] = sp_permute(g, def->operands.items[i], order);
+  return reorder_axes(g, def, axes);
+}
+
+static int weight_of(sp_view x) {
+  if (x.def->kind == SP_DEF_IOTA) return 0;
+  return 2 * __builtin_popcount(sp_loops_used(x)) + x.def->has_chosen_layout;
+}
+
+static sp_view follow_main_operand(const sp_graph *g, sp_def *def) {
+  sp_view main = def->operands.items[0];
+  for (int i = 1; i < def->operands.count; i++) {
+    if (weight_of(def->operands.items[i]) > weight_of(main)) main = def->operands.items[i];
+  }
+  if (!weight_of(main)) return (sp_view){0};
+  int order[SP_MAX_LOOPS];
+  sp_memory_order(main, order);
+  def->has_chosen_layout = main.def->has_chosen_layout;
+  return reorder_loops(g, def, order);
+}
+
+static sp_view follow_largest_piece(const sp_graph *g, sp_def *def) {
+  int largest = -1, order[SP_MAX_LOOPS];
+  double most = 0, from[SP_MAX_LOOPS], strides[SP_MAX_LOOPS] = {0};
+  for (int i = 0; i < def->pieces.count; i++) {
+    const sp_view x = def->operands.items[i];
+    double count = sp_estimate(sp_domain_count(g, x.domain, sp_loops_used(x)));
+    if (count <= most) continue;
+    most = count;
+    largest = i;
+  }
+  if (largest < 0 || !def->operands.items[largest].def->has_chosen_layout) return (sp_view){0};
+  sp_estimate_strides(def->operands.items[largest], from);
+  for (int axis = 0; axis < def->shape->rank; axis++) {
+    sp_axes loops = sp_loops_in(def->pieces.items[largest].index[axis]);
+    if (loops) strides[axis] = from[__builtin_ctz(loops)];
+  }
+  sp_order_by_strides(def->shape, strides, order);
+  for (int i = 0; i < def->pieces.count; i++) {
+    const sp_affine **index = SP_NEW(g->arena, const sp_affine *, def->shape->rank);
+    for (int axis = 0; axis < def->shape->rank; axis++)
+      index[axis] = def->pieces.items[i].index[order[axis]];
+    def->pieces.items[i].index = index;
+  }
+  def->has_chosen_layout = true;
+  return reorder_axes(g, def, order);
+}
+
+static sp_view follow_gathered_source(const sp_graph *g, sp_def *def) {
+  sp_view *x = def->operands.items;
+  const int rank = (int)def->shape->rank;
+  if (!x->def->has_chosen_layout) return (sp_view){0};
+  double strides[SP_MAX_LOOPS];
+  int order[SP_MAX_LOOPS];
+  sp_estimate_strides(x[0], strides);
+  for (int loop = 0; loop < rank; loop++) {
+    if (strides[loop] == 0) strides[loop] = strides[rank];
+  }
+  sp_order_by_strides(def->shape, strides, order);
+  order[rank] = rank;
+  for (int i = 0; i < 2; i++) x[i] = sp_permute(g, x[i], order);
+  def->has_chosen_layout = true;
+  return reorder_axes(g, def, order);
+}
+
+// ---- Contractions
+
+typedef struct {
+  sp_view view;
+  sp_axes own;  // The loops of the result that only this operand has.
+  double count;
+  bool is_contiguous;  // Along one of those.
+} side;
+
+static side describe_side(const sp_graph *g, const sp_def *def, int which) {
+  side s = {def->operands.items[which]};
+  double strides[SP_MAX_LOOPS];
+  s.own = sp_loops_used(s.view) & ~sp_loops_used(def->operands.items[!which]) & ~def->reduced;
+  s.count = sp_estimate(sp_domain_count(g, s.view.domain, s.own));
+  sp_estimate_strides(s.view, strides);
+  for (int loop = 0; loop < s.view.domain->rank; loop++)
+    s.is_contiguous |= s.own & SP_AXIS(loop) && strides[loop] == 1;
+  return s;
+}
+
+// Vectors run along the columns, which are B's. A is read where it lies, so it is the side whose
+// copy would cost most: windows, or anything beside a weight that is packed once.
+static bool first_is_better_as_b(const side *first, const side *second) {
+  if (first->count < NARROW_COLUMNS && first->count < second->count) return false;
+  if (second->count < NARROW_COLUMNS && second->count < first->count) return true;
+  if (sp_is_fixed_constant(first->view) != sp_is_fixed_constant(second->view))
+    return sp_is_fixed_constant(first->view);
+  if (sp_has_windows(first->view) != sp_has_windows(second->view))
+    return sp_has_windows(second->view);
+  return second->view.def->has_chosen_layout && !second->is_contiguous;
+}
+
+static int append_in_memory_order(int *order, int count, sp_view view, sp_axes loops) {
+  int all[SP_MAX_LOOPS];
+  sp_memory_order(view, all);
+  for (int i = 0; i < view.domain->rank; i++) {
+    if (loops & SP_AXIS(all[i])) order[count++] = all[i];
+  }
+  return count;
+}
+
+static sp_view orient(const sp_graph *g, sp_def *def) {
+  const side sides[] = {describe_side(g, def, 0), describe_side(g, def, 1)};
+  const bool swaps = first_is_better_as_b(&sides[0], &sides[1]);
+  const side *a = &sides[swaps], *b = &sides[!swaps];
+  const sp_axes batch = sp_all_loops(a->view.domain) & ~(a->own | b->own | def->reduced);
+  int order[SP_MAX_LOOPS], count = 0;
+  for (int loop = 0; loop < a->view.domain->rank; loop++) {
+    if (batch & SP_AXIS(loop)) order[count++] = loop;
+  }
+  count = append_in_memory_order(order, count, a->view, a->own);
+  count = append_in_memory_order(order, count, b->view, b->own);
+  append_in_memory_order(order, count, sp_is_fixed_constant(b->view) ? a->view : b->view,
+                         def->reduced);
+  def->operands.items[0] = a->view;
+  def->operands.items[1] = b->view;
+  def->batch_loops = __builtin_popcount(batch);
+  def->row_loops = __builtin_popcount(a->own);
+  def->column_loops = __builtin_popcount(b->own);
+  def->has_chosen_layout = swaps;
+  return reorder_loops(g, def, order);
+}
+
+static sp_view lay_out(sp_graph *g, sp_def *def, void *unused) {
+  switch (def->kind) {
+    case SP_DEF_MAP:
+    case SP_DEF_REDUCE: return follow_main_operand(g, def);
+    case SP_DEF_ASSEMBLE: return follow_largest_piece(g, def);
+    case SP_DEF_GATHER: return follow_gathered_source(g, def);
+    case SP_DEF_CONTRACT: return orient(g, def);
+    default: return (sp_view){0};
+  }
+}
+
+void sp_choose_layouts(sp_graph *g) { sp_rewrite(g, lay_out, NULL); }

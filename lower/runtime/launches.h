@@ -1,0 +1,174 @@
+// The record of each routine: the planner writes it, and the routine reads it. A field that is a
+// size or a stride holds a slot, and one that is a pointer holds an index in the plan's pointers.
+// Strides are in elements.
+#pragma once
+
+#include "lower/runtime/plan.h"
+
+enum { NOT_PRESENT = -1 };
+
+// The types that routines tell apart. The last two are only ever copied.
+typedef enum { TYPE_F32, TYPE_F64, TYPE_I32, TYPE_I64, TYPE_TWO_BYTES, TYPE_ONE_BYTE } sp_plan_type;
+
+INLINE i64 type_bytes(i32 type) {
+  if (type >= TYPE_TWO_BYTES) return type == TYPE_TWO_BYTES ? 2 : 1;
+  return type == TYPE_F32 || type == TYPE_I32 ? 4 : 8;
+}
+
+enum { MOST_LOOPS = 22 };
+
+typedef struct {
+  i32 extent;
+  i32 chain_axis;  // Inside a chain, the loop covers only the tile of this axis. Or NOT_PRESENT.
+} sp_plan_loop;
+
+// A loop of a prebuilt routine, with the stride of each of its three pointers.
+typedef struct {
+  sp_plan_loop loop;
+  i32 strides[3];
+} sp_plan_axis;
+
+// ---- Kernels
+
+enum { MOST_POINTERS = 512, MOST_SIZES = 1024, MOST_TOTALS = 48, MOST_STAGED = 4 };
+enum { STAGED_ROWS = 32, STAGED_COLUMNS = 128, STAGED_STRIDE = STAGED_COLUMNS + 16 };
+
+typedef enum { COMBINE_ADD, COMBINE_MAX, COMBINE_MUL } sp_combiner;
+
+typedef struct {
+  i32 combiner, type;
+} sp_reduction;
+
+// A reduction along a row, and the pass that makes it.
+typedef struct {
+  sp_reduction reduction;
+  i32 pass;
+} sp_row_total;
+
+// Memory that is contiguous down the rows and not along them. The kernel sees a transposed tile.
+typedef struct {
+  i32 kernel_pointer, memory, is_written;
+  sp_span strides;  // Of the memory, for each loop.
+} sp_staged_access;
+
+// A reduction down the rows. Each block of rows has partial results, [groups, inner loops].
+typedef struct {
+  i32 kernel_pointer, result, partials;
+  sp_reduction reduction;
+} sp_column_reduction;
+
+// The loops run over groups, then the rows of a group, then along a row.
+typedef struct {
+  i32 kernel;
+  sp_span loops;
+  i32 group_loops, outer_loops;  // Counts, from the first loop.
+  i32 passes;                    // Over each row, if rows must be taken whole; or else 0.
+  sp_span pointers, sizes, staged, columns, totals;
+  i32 block_rows, blocks;  // Slots, if there are column reductions.
+  i32 cost;                // In simple vector operations, for each vector of elements.
+} sp_kernel_launch;
+
+// ---- Contractions: C[batch, rows, columns] = the sum over depth of A * B
+
+enum { OF_A, OF_B, OF_C };
+// Packed B is panels of one cache line's width, each of which runs down the whole depth.
+enum { PANEL_BYTES = 64 };
+enum { EPILOGUE_COLUMNS = 256, EPILOGUE_STRIDE = EPILOGUE_COLUMNS + 16 };
+enum { CONTRACTION_SCRATCH = 1536 << 10 };
+
+typedef struct {
+  i32 type;
+  i32 pointers[3];
+  sp_span batch, rows, columns, depth;
+  i32 is_packed;  // B is a constant in panels. It then has strides only by batch.
+  i32 scratch;    // A pointer.
+  // A kernel that takes each block of C in place of memory: its record, and which of its pointers
+  // is the block.
+  i32 epilogue, block_pointer;
+} sp_contraction_launch;
+
+// What is packed. Element [k, j] is at `at + depth_offsets[k] + column_offsets[j]`, in bytes.
+typedef struct {
+  const char *at;
+  const i64 *depth_offsets, *column_offsets;
+  i64 depth, columns, element_bytes;
+} sp_scattered_block;
+
+// A row more keeps panels whose depth is a power of two from sharing cache sets.
+INLINE i64 panel_stride(i64 depth) { return (depth | 1) * PANEL_BYTES; }
+
+// ---- Chains: launches that run one tile of their shared axes at a time
+
+typedef struct {
+  i32 extent, tile;
+  i32 is_summed;  // Some member adds up over it, so one worker takes its tiles in order.
+  i32 visible_stride;
+} sp_chain_axis;
+
+// The members' loops name these axes by index, and the keys by the index after the last.
+typedef struct {
+  sp_span axes, members;
+  i32 keys;
+  i32 tile_memory;  // A pointer.
+  i32 cost;         // A slot: vector operations for each vector of rows by keys.
+  // Pointers to an i64 for each row, or NOT_PRESENT: how many keys there are from the first visible
+  // one on, and how many up to the last.
+  i32 visible_from, visible_to;
+} sp_chain_launch;
+
+// ---- Routines that walk lines along one axis
+
+typedef struct {
+  i32 type;
+  i32 pointers[3];
+  sp_plan_axis along;
+  sp_span across;  // At least one axis.
+} sp_lines;
+
+enum { OF_FACTORS, OF_TERMS, OF_SCANNED };
+
+typedef struct {
+  sp_lines lines;
+  i32 is_maximum, is_reversed;  // A running maximum is of the terms.
+} sp_scan_launch;
+
+enum { OF_KEYS, OF_ORDER };
+enum { SORT_SCRATCH_PER_KEY = 40, SORT_SCRATCH = 256 };
+
+// Gives places `from` to `to` of the order, at the start of the result's line.
+typedef struct {
+  sp_lines lines;
+  i32 is_descending, from, to;
+} sp_sort_launch;
+
+enum { OF_INDICES, OF_VALUES, OF_TARGET };
+
+typedef struct {
+  sp_lines lines;
+  i32 index_type, target_length, adds;
+} sp_scatter_launch;
+
+// ---- The rest
+
+// Of contiguous bools. With no `result` it only counts, into the slot `count`.
+typedef struct {
+  i32 bools, result, count;
+  sp_span dims;
+} sp_nonzero_launch;
+
+// Writes to the slot `found` the first integer outside [start, end), and to `is_inside` whether
+// there was none. With NOT_PRESENT for that, `found` is just the first integer.
+typedef struct {
+  sp_lines lines;
+  i32 start, end, is_inside, found;
+} sp_index_reading_launch;
+
+typedef struct {
+  i32 pointer;
+  sp_span dims;
+} sp_dense_tensor;
+
+typedef struct {
+  i32 call;
+  sp_span tensors;  // The operands, and then the results.
+} sp_opaque_launch;

@@ -1,0 +1,90 @@
+// Copies a block of a contraction's operand, of any layout, into the layout that a tile reads best.
+#pragma once
+
+#include "lower/runtime/launches.h"
+#include "lower/runtime/vector/transpose.h"
+
+enum { PANEL_WORDS = PANEL_BYTES / 4, ROWS_AT_ONCE = 8 };
+
+INLINE i64 contiguous_run(const i64 *offsets, i64 most, i64 element_bytes) {
+  i64 run = 1;
+  while (run < most && offsets[run] == offsets[0] + run * element_bytes) run++;
+  return run;
+}
+
+// Whole panels whose columns are contiguous. A few rows at a time keeps both sides in order.
+static void pack_rows(char *to, const sp_scattered_block *b, i64 column, i64 panels) {
+  const char *const from = b->at + b->column_offsets[column];
+  const i64 *const offsets = b->depth_offsets, depth = b->depth, stride = panel_stride(depth);
+  for (i64 top = 0; top < depth; top += ROWS_AT_ONCE) {
+    const i64 bottom = least(top + ROWS_AT_ONCE, depth);
+    for (i64 panel = 0; panel < panels; panel++) {
+      for (i64 k = top; k < bottom; k++) {
+        __builtin_memcpy(to + panel * stride + k * PANEL_BYTES,
+                         from + offsets[k] + panel * PANEL_BYTES, PANEL_BYTES);
+      }
+    }
+  }
+}
+
+INLINE void pack_square(word *to, const char *from, const i64 *offsets, i64 columns, i64 run) {
+  vf32 x[LANES];
+#pragma GCC unroll 16
+  for (int j = 0; j < LANES; j++)
+    x[j] = j < columns ? load_f32(from + offsets[j], 0, 1, run) : (vf32){0};
+  transpose_vectors(x);
+#pragma GCC unroll 16
+  for (int k = 0; k < LANES; k++) {
+    if (k < run) store_f32(to, k * PANEL_WORDS, 1, LANES, x[k]);
+  }
+}
+
+// One panel of f32 whose depth has contiguous runs.
+static void pack_by_transposing(word *to, const sp_scattered_block *b, i64 column, i64 width) {
+  for (i64 k = 0, run; k < b->depth; k += run) {
+    run = contiguous_run(b->depth_offsets + k, least(LANES, b->depth - k), 4);
+    const char *from = b->at + b->depth_offsets[k];
+    for (i64 j = 0; j < PANEL_WORDS; j += LANES) {
+      const i64 *offsets = b->column_offsets + column + j;
+      if (run == LANES && j + LANES <= width) {
+        pack_square(to + k * PANEL_WORDS + j, from, offsets, LANES, LANES);
+      } else {
+        pack_square(to + k * PANEL_WORDS + j, from, offsets, width - j, run);
+      }
+    }
+  }
+}
+
+// One panel, a run of evenly spaced columns at a time.
+static void pack_by_runs(char *to, const sp_scattered_block *b, i64 column, i64 width) {
+  const i64 *const offsets = b->column_offsets + column, words = b->element_bytes / 4;
+  if (width * words < PANEL_WORDS) __builtin_memset(to, 0, (u64)b->depth * PANEL_BYTES);
+  for (i64 j = 0, run; j < width; j += run) {
+    i64 step = words == 1 && j + 1 < width ? offsets[j + 1] - offsets[j] : b->element_bytes;
+    run = contiguous_run(offsets + j, least(LANES / words, width - j), step);
+    const i64 stride = step / b->element_bytes, n = run * words;
+    for (i64 k = 0; k < b->depth; k++) {
+      store_f32(to, k * PANEL_WORDS + j * words, 1, n,
+                load_f32(b->at + b->depth_offsets[k] + offsets[j], 0, stride, n));
+    }
+  }
+}
+
+// Zeros follow the last column.
+static void pack_panels(char *to, const sp_scattered_block *b) {
+  const i64 bytes = b->element_bytes, width = PANEL_BYTES / bytes;
+  const int depth_has_runs =
+      bytes == 4 && contiguous_run(b->depth_offsets, least(b->depth, 3), 4) == 3;
+  for (i64 j = 0, panels; b->depth && j < b->columns; j += panels * width) {
+    i64 run = contiguous_run(b->column_offsets + j, b->columns - j, bytes);
+    panels = greatest(run / width, 1);
+    if (run >= width) {
+      pack_rows(to, b, j, panels);
+    } else if (depth_has_runs && run < 4) {
+      pack_by_transposing((word *)to, b, j, least(width, b->columns - j));
+    } else {
+      pack_by_runs(to, b, j, least(width, b->columns - j));
+    }
+    to += panels * panel_stride(b->depth);
+  }
+}

@@ -1,0 +1,101 @@
+// Puts values at indices along each line of a target that already holds its old elements. It may
+// run before the indices are checked, so one that is out of range is passed over.
+#pragma once
+
+#include "lower/runtime/routines/lines.h"
+#include "lower/runtime/vector/memory.h"
+
+enum { MOST_SCATTERED = 4096 };
+
+INLINE void put_value(i32 type, int adds, char *target, i64 at, sp_total x) {
+  if (adds && type == TYPE_F32) {
+    ((float *)target)[at] += (float)x.real;
+  } else {
+    put(type, target, at, adds ? combine(COMBINE_ADD, type, get(type, target, at), x) : x);
+  }
+}
+
+// Copies need only an element's size, and as integers they keep every bit of a NaN.
+INLINE i32 type_to_move(const sp_scatter_launch *record) {
+  if (record->adds || !is_real(record->lines.type)) return record->lines.type;
+  return record->lines.type == TYPE_F32 ? TYPE_I32 : TYPE_I64;
+}
+
+// One run of elements, each with an index of its own: a line, or one place of many lines.
+typedef struct {
+  const char *indices, *values;
+  char *target;
+  i64 count, index_step, value_step, target_step;
+  i64 size, stride;  // Of the target's line.
+} scatter_run;
+
+INLINE void scatter_each(i32 type, i32 index_type, int adds, scatter_run r) {
+  for (i64 i = 0; i < r.count; i++) {
+    i64 index = get(index_type, r.indices, i * r.index_step).integer;
+    index += index < 0 ? r.size : 0;
+    if ((u64)index >= (u64)r.size) continue;
+    put_value(type, adds, r.target, i * r.target_step + index * r.stride,
+              get(type, r.values, i * r.value_step));
+  }
+}
+
+INLINE void scatter_slice(i32 type, i32 index_type, int adds, scatter_run r) {
+  i64 index = get(index_type, r.indices, 0).integer, i = 0;
+  index += index < 0 ? r.size : 0;
+  if ((u64)index >= (u64)r.size) return;
+  char *target = r.target + index * r.stride * type_bytes(type);
+  if (!adds && r.value_step == 1 && r.target_step == 1) {
+    __builtin_memcpy(target, r.values, (u64)(r.count * type_bytes(type)));
+    return;
+  }
+  for (; type == TYPE_F32 && r.target_step == 1 && i < r.count; i += LANES) {
+    i64 n = least(LANES, r.count - i);
+    store_f32(target, i, 1, n,
+              load_f32(target, i, 1, n) + load_f32(r.values, i * r.value_step, r.value_step, n));
+  }
+  for (; i < r.count; i++)
+    put_value(type, adds, target, i * r.target_step, get(type, r.values, i * r.value_step));
+}
+
+INLINE void scatter(i32 type, const sp_scatter_launch *record, scatter_run r, int is_one_slice) {
+  if (is_one_slice) {
+    scatter_slice(type, record->index_type, record->adds, r);
+  } else if (record->index_type == TYPE_I64 && record->adds) {
+    scatter_each(type, TYPE_I64, 1, r);
+  } else if (record->index_type == TYPE_I64) {
+    scatter_each(type, TYPE_I64, 0, r);
+  } else {
+    scatter_each(type, TYPE_I32, record->adds, r);
+  }
+}
+
+static void scatter_share(const sp_worker *w, const void *job, int share, int shares) {
+  const line_set *set = job;
+  const sp_scatter_launch *record = set->record;
+  const int together = lie_side_by_side(set, OF_TARGET);
+  const i64 *inner = together ? set->apart : set->along;
+  for (line_group g = share_of_lines(set, share, shares);
+       take_lines(set, together ? MOST_SCATTERED : 1, &g);) {
+    for (i64 i = 0; i < (together ? set->length : 1); i++) {
+      scatter_run r = {
+          .indices = g.at[OF_INDICES] + i * set->along[OF_INDICES] * set->bytes[OF_INDICES],
+          .values = g.at[OF_VALUES] + i * set->along[OF_VALUES] * set->bytes[OF_VALUES],
+          .target = g.at[OF_TARGET],
+          .count = together ? g.count : set->length,
+          .index_step = inner[OF_INDICES],
+          .value_step = inner[OF_VALUES],
+          .target_step = together ? set->apart[OF_TARGET] : 0,
+          .size = w->slots[record->target_length],
+          .stride = set->along[OF_TARGET]};
+      FOR_TYPE(type_to_move(record), scatter, record, r, together && r.index_step == 0);
+    }
+  }
+}
+
+static void run_scatter(const sp_worker *w, const void *data) {
+  const sp_scatter_launch *record = data;
+  line_set set;
+  read_lines(w, &record->lines, type_bytes(record->index_type), type_bytes(record->lines.type),
+             &set);
+  share_lines(w, &set, set.apart[OF_INDICES] ? 2 : 0.2, scatter_share);
+}

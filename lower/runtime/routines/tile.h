@@ -1,0 +1,110 @@
+// The register tile of a contraction: up to TILE_ROWS by TILE_VECTORS sums stay in registers while
+// they run down the depth. A is read where it lies, through tables of offsets, so the windows of a
+// convolution are never copied. B is read in whole vectors.
+#pragma once
+
+#include "lower/runtime/launches.h"
+#include "lower/runtime/vector/wide_memory.h"
+
+enum { TILE_ROWS = 6, VECTOR_BYTES = 4 * LANES };
+
+#if defined(HAS_AVX512) || defined(HAS_NEON)  // These have 32 registers.
+#define TILE_VECTORS 4
+#else
+#define TILE_VECTORS 2
+#endif
+
+enum { TILE_BYTES = TILE_VECTORS * VECTOR_BYTES };
+
+// All offsets and strides are in bytes.
+typedef struct {
+  const char *a;
+  const i64 *a_rows, *a_depth;
+  i64 depth;
+  const char *b;
+  i64 b_step, b_panel;  // To the next term, and to the next panel of columns.
+  i64 b_ahead;          // To what is fetched meanwhile.
+  char *c;
+  const i64 *c_rows;
+  i64 last_words;  // How much of the last vector is stored.
+  int adds;
+} tile;
+
+typedef void tile_function(const tile *t);
+
+INLINE vf32 splat_from(i32 type, const char *p) {
+  if (type == TYPE_F32) return splat_f32(*(const float *)p);
+  return (vf32)splat_f64(*(const double *)p).low;
+}
+
+INLINE vf32 multiply_add(i32 type, vf32 a, vf32 b, vf32 sum) {
+  if (type == TYPE_F32) return FMA_F32(a, b, sum);
+  return (vf32)FMA_F64((half_f64)a, (half_f64)b, (half_f64)sum);
+}
+
+INLINE vf32 add_as(i32 type, vf32 a, vf32 b) {
+  return type == TYPE_F32 ? a + b : (vf32)((half_f64)a + (half_f64)b);
+}
+
+#define EACH_ROW _Pragma("GCC unroll 6") for (int i = 0; i < rows; i++)
+#define EACH_VECTOR _Pragma("GCC unroll 4") for (int j = 0; j < vectors; j++)
+
+INLINE void store_sums(i32 type, int rows, int vectors, const tile *t,
+                       vf32 sums[TILE_ROWS][TILE_VECTORS]) {
+  char *const c = t->c;
+  const i64 *const offsets = t->c_rows, last = t->last_words;
+  if (t->adds) {
+    EACH_ROW EACH_VECTOR {
+      vf32 old = load_f32(c + offsets[i], j * LANES, 1, j + 1 < vectors ? LANES : last);
+      sums[i][j] = add_as(type, sums[i][j], old);
+    }
+  }
+  EACH_ROW {
+    char *const row = c + offsets[i];
+    EACH_VECTOR store_f32(row, j * LANES, 1, j + 1 < vectors ? LANES : last, sums[i][j]);
+  }
+}
+
+INLINE void multiply_tile(i32 type, int rows, int vectors, const tile *t) {
+  vf32 sums[TILE_ROWS][TILE_VECTORS];
+  const char *a[TILE_ROWS], *b = t->b;
+  const i64 step = t->b_step, ahead = t->b_ahead;
+  const i64 across = 4 * LANES == PANEL_BYTES ? t->b_panel : VECTOR_BYTES;
+  EACH_ROW {
+    a[i] = t->a + t->a_rows[i];
+    EACH_VECTOR sums[i][j] = (vf32){0};
+  }
+  for (const i64 *k = t->a_depth, *end = k + t->depth; k < end; k++, b += step) {
+    vf32 terms[TILE_VECTORS];
+    EACH_VECTOR terms[j] = *(const loose_f32 *)(b + j * across);
+    __builtin_prefetch(b + ahead, 0, 2);
+    const i64 offset = *k;
+    EACH_ROW {
+      vf32 factor = splat_from(type, a[i] + offset);
+      EACH_VECTOR sums[i][j] = multiply_add(type, factor, terms[j], sums[i][j]);
+    }
+  }
+  store_sums(type, rows, vectors, t, sums);
+}
+
+// f(name, rows, vectors) for each shape of tile, in the order of a table [vectors][rows].
+#define EACH_HEIGHT(f, name, v) \
+  f(name, 1, v) f(name, 2, v) f(name, 3, v) f(name, 4, v) f(name, 5, v) f(name, 6, v)
+#if TILE_VECTORS == 4
+#define EACH_TILE(f, name) \
+  EACH_HEIGHT(f, name, 1) EACH_HEIGHT(f, name, 2) EACH_HEIGHT(f, name, 3) EACH_HEIGHT(f, name, 4)
+#else
+#define EACH_TILE(f, name) EACH_HEIGHT(f, name, 1) EACH_HEIGHT(f, name, 2)
+#endif
+
+#define DEFINE_TILE(type, rows, vectors)                        \
+  static void tile_##type##_##rows##_##vectors(const tile *t) { \
+    multiply_tile(type, rows, vectors, t);                      \
+  }
+#define NAME_TILE(type, rows, vectors) tile_##type##_##rows##_##vectors,
+
+EACH_TILE(DEFINE_TILE, TYPE_F32)
+EACH_TILE(DEFINE_TILE, TYPE_F64)
+
+static tile_function *const tiles[][TILE_VECTORS * TILE_ROWS] = {
+    [TYPE_F32] = {EACH_TILE(NAME_TILE, TYPE_F32)}, [TYPE_F64] = {EACH_TILE(NAME_TILE, TYPE_F64)}};

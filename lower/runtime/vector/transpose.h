@@ -1,0 +1,97 @@
+// Transposes of 4-byte elements, a square of LANES by LANES at a time.
+#pragma once
+
+#include "lower/runtime/vector/memory.h"
+
+// The first two rounds stay inside groups of four lanes, where shuffles are cheapest.
+#define LANE_ZIP(i, half) ((i) / 4 * 4 + (i) % 4 / 2 + (half) + (i) % 2 * LANES)
+#define LANE_ZIP_LOW(i) LANE_ZIP(i, 0)
+#define LANE_ZIP_HIGH(i) LANE_ZIP(i, 2)
+#define LANE_LOW(i, run) (((i) & (run) ? (i) - (run) + LANES : (i)) % (2 * LANES))
+#define LANE_HIGH(i, run) (((i) & (run) ? (i) + LANES : (i) + (run)) % (2 * LANES))
+#define LANE_LOW_2(i) LANE_LOW(i, 2)
+#define LANE_HIGH_2(i) LANE_HIGH(i, 2)
+#define LANE_LOW_4(i) LANE_LOW(i, 4)
+#define LANE_HIGH_4(i) LANE_HIGH(i, 4)
+#define LANE_LOW_8(i) LANE_LOW(i, 8)
+#define LANE_HIGH_8(i) LANE_HIGH(i, 8)
+
+#define EXCHANGE(to_low, to_high, a, b, low, high)           \
+  do {                                                       \
+    vf32 first = a, second = b;                              \
+    to_low = SHUFFLE(vi32, first, second, EACH_LANE(low));   \
+    to_high = SHUFFLE(vi32, first, second, EACH_LANE(high)); \
+  } while (0)
+
+INLINE void transpose_vectors(vf32 x[LANES]) {
+#pragma GCC unroll 4
+  for (int i = 0; i < LANES; i += 4) {
+    vf32 y[4];
+    EXCHANGE(y[0], y[1], x[i], x[i + 1], LANE_ZIP_LOW, LANE_ZIP_HIGH);
+    EXCHANGE(y[2], y[3], x[i + 2], x[i + 3], LANE_ZIP_LOW, LANE_ZIP_HIGH);
+    EXCHANGE(x[i], x[i + 1], y[0], y[2], LANE_LOW_2, LANE_HIGH_2);
+    EXCHANGE(x[i + 2], x[i + 3], y[1], y[3], LANE_LOW_2, LANE_HIGH_2);
+  }
+#if LANES > 4
+#pragma GCC unroll 16
+  for (int i = 0; i < LANES; i++) {
+    if (!(i & 4)) EXCHANGE(x[i], x[i | 4], x[i], x[i | 4], LANE_LOW_4, LANE_HIGH_4);
+  }
+#endif
+#if LANES > 8
+#pragma GCC unroll 8
+  for (int i = 0; i < 8; i++) EXCHANGE(x[i], x[i + 8], x[i], x[i + 8], LANE_LOW_8, LANE_HIGH_8);
+#endif
+}
+
+// A matrix of words. The strides are in elements.
+typedef struct {
+  word *at;
+  i64 row, column;
+} word_matrix;
+
+// Reads `height` contiguous runs of `width`, and writes `width` runs of `height`.
+INLINE void transpose_square(word *to, i64 to_stride, const word *from, i64 from_stride, i64 height,
+                             i64 width) {
+  vf32 x[LANES];
+#pragma GCC unroll 16
+  for (int i = 0; i < LANES; i++)
+    x[i] = i < height ? load_f32(from, i * from_stride, 1, width) : (vf32){0};
+  transpose_vectors(x);
+#pragma GCC unroll 16
+  for (int i = 0; i < LANES; i++) {
+    if (i < width) store_f32(to, i * to_stride, 1, height, x[i]);
+  }
+}
+
+OUTLINE void transpose_words(word *to, i64 to_stride, const word *from, i64 from_stride, i64 height,
+                             i64 width) {
+  for (i64 i = 0; i < height; i += LANES) {
+    for (i64 j = 0; j < width; j += LANES) {
+      word *target = to + j * to_stride + i;
+      const word *source = from + i * from_stride + j;
+      if (i + LANES <= height && j + LANES <= width) {
+        transpose_square(target, to_stride, source, from_stride, LANES, LANES);
+      } else {
+        transpose_square(target, to_stride, source, from_stride, least(LANES, height - i),
+                         least(LANES, width - j));
+      }
+    }
+  }
+}
+
+OUTLINE void copy_words(word_matrix to, word_matrix from, i64 rows, i64 columns) {
+  if (to.column == 1 && from.row == 1) {
+    transpose_words(to.at, to.row, from.at, from.column, columns, rows);
+  } else if (to.row == 1 && from.column == 1) {
+    transpose_words(to.at, to.column, from.at, from.row, rows, columns);
+  } else {
+    for (i64 i = 0; i < rows; i++) {
+      for (i64 j = 0; j < columns; j += LANES) {
+        i64 n = least(LANES, columns - j);
+        store_f32(to.at, i * to.row + j * to.column, to.column, n,
+                  load_f32(from.at, i * from.row + j * from.column, from.column, n));
+      }
+    }
+  }
+}

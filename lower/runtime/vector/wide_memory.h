@@ -1,0 +1,57 @@
+// Loads and stores of what a kernel holds in 64 bits, in the manner of memory.h.
+#pragma once
+
+#include "lower/runtime/vector/memory.h"
+#include "lower/runtime/vector/wide.h"
+
+#define WIDE_MEMORY(type, scalar)                                                     \
+  typedef scalar wide_##type __attribute__((may_alias));                              \
+  OUTLINE v##type load_lanes_##type(const wide_##type *p, i64 stride, i64 n) {        \
+    union {                                                                           \
+      v##type vector;                                                                 \
+      scalar lanes[LANES];                                                            \
+    } x = {splat_##type(0)};                                                          \
+    for (int i = 0; i < n; i++) x.lanes[i] = p[i * stride];                           \
+    return x.vector;                                                                  \
+  }                                                                                   \
+  OUTLINE void store_lanes_##type(wide_##type *p, i64 stride, i64 n, v##type x) {     \
+    const union {                                                                     \
+      v##type vector;                                                                 \
+      scalar lanes[LANES];                                                            \
+    } from = {x};                                                                     \
+    for (int i = 0; i < n; i++) p[i * stride] = from.lanes[i];                        \
+  }                                                                                   \
+  INLINE v##type load_##type(const void *base, i64 at, i64 stride, i64 n) {           \
+    const wide_##type *p = (const wide_##type *)base + at;                            \
+    if (stride == 0) return splat_##type(*p);                                         \
+    if (stride != 1) return load_lanes_##type(p, stride, n);                          \
+    return (v##type){(half_##type)load_f32(p, 0, 1, least(2 * n, LANES)),             \
+                     (half_##type)load_f32(p, LANES, 1, greatest(2 * n - LANES, 0))}; \
+  }                                                                                   \
+  INLINE void store_##type(void *base, i64 at, i64 stride, i64 n, v##type x) {        \
+    wide_##type *p = (wide_##type *)base + at;                                        \
+    if (IS_KNOWN(n, 1)) {                                                             \
+      *p = x.low[0];                                                                  \
+    } else if (stride == 1) {                                                         \
+      store_f32(p, 0, 1, least(2 * n, LANES), (vf32)x.low);                           \
+      store_f32(p, LANES, 1, greatest(2 * n - LANES, 0), (vf32)x.high);               \
+    } else {                                                                          \
+      store_lanes_##type(p, stride, n, x);                                            \
+    }                                                                                 \
+  }
+
+WIDE_MEMORY(f64, double)
+WIDE_MEMORY(i64, i64)
+
+INLINE vi64 load_u64(const void *base, i64 at, i64 stride, i64 n) {
+  return load_i64(base, at, stride, n);
+}
+INLINE void store_u64(void *base, i64 at, i64 stride, i64 n, vi64 x) {
+  store_i64(base, at, stride, n, x);
+}
+INLINE vi64 load_u32(const void *base, i64 at, i64 stride, i64 n) {
+  return bitwise_and_i64(to_i64_i32(load_i32(base, at, stride, n)), splat_i64(0xffffffff));
+}
+INLINE void store_u32(void *base, i64 at, i64 stride, i64 n, vi64 x) {
+  store_i32(base, at, stride, n, to_i32_i64(x));
+}
