@@ -31,9 +31,7 @@ sp_backend sp_program_backend(const sp_program *program) {
 static void move_to_own_context(sp_program *program) {
   sp_context *context = program->own_context = sp_context_new(&program->context->allocator);
   if (!context) sp_fail(program->context, SP_ERROR_MEMORY, "out of memory");
-  sp_function *f = program->function;
-  f->context = f->arena.context = f->shapes.context = f->shapes.arena.context =
-      f->shapes.scratch.context = context;
+  sp_move_function(program->function, context);
 }
 
 // The executable holds the weights that it reads, so those that it has packed can go. An opaque
@@ -73,6 +71,8 @@ static void build(sp_program *program, const sp_function *function) {
   }
   program->function = sp_decompose_to_run(function);
   sp_require_runnable(program->function);
+  if (backend == SP_BACKEND_AUTO && program->function->body_count)
+    backend = program->options.backend = SP_BACKEND_REFERENCE;
   if (backend == SP_BACKEND_REFERENCE) {
     move_to_own_context(program);
   } else {

@@ -65,6 +65,9 @@ sp_loop_op sp_loop_op_of(sp_primitive op) {
     case SP_OP_LINEAR_SCAN:
     case SP_OP_CUMMAX:
     case SP_OP_ARGSORT:
+    case SP_OP_COND:
+    case SP_OP_SCAN:
+    case SP_OP_WHILE:
     case SP_OP_MATMUL: break;
   }
   return SP_LOOP_OP_COUNT;

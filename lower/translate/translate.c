@@ -122,6 +122,7 @@ static sp_grouped translate_op(sp_translator *t, const sp_node *node) {
     case SP_KIND_INDEXING: return sp_translate_indexing(t, node);
     case SP_KIND_LINE: return sp_translate_line(t, node);
     case SP_KIND_CONTRACTION: return sp_translate_contraction(t, node);
+    case SP_KIND_CONTROL:
     case SP_KIND_NONE: break;
   }
   sp_reject(node, "%s cannot be lowered", node->op->spec.name);

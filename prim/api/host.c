@@ -1,4 +1,5 @@
 // The host's own ops and rules.
+#include "prim/graph/bodies.h"
 #include "prim/rules/build.h"
 
 // A failure that the host has not yet taken is put aside, so that it is not blamed on the callback.
@@ -67,6 +68,10 @@ static void add_op(sp_context *context, const sp_op_definition *definition) {
   op->host.onnx_domain = sp_arena_string(arena, definition->onnx_domain);
   op->host.onnx_name = sp_arena_string(arena, definition->onnx_name);
   sp_parse_signature(arena, op);
+  for (int i = 0; i < op->params.count; i++) {
+    if (op->params.items[i].is_spread || op->params.items[i].kind == SP_PARAM_FUNCTION)
+      sp_fail(context, SP_ERROR_UNSUPPORTED, "only built-in ops may take '...' or a function");
+  }
   set_rules(op, definition);
   sp_add_host_op(context, op);
 }
@@ -76,6 +81,8 @@ static void change_op(sp_context *context, const sp_op_definition *definition) {
   if (op->forward)
     sp_fail(context, SP_ERROR_INVALID, "to replace %s, give a gradient for %s", sp_op_label(op),
             sp_op_label(op->forward));
+  if (sp_takes_bodies(op))
+    sp_fail(context, SP_ERROR_INVALID, "the rules of %s cannot be replaced", sp_op_label(op));
   if (definition->opaque)
     sp_fail(context, SP_ERROR_INVALID,
             "an op that exists cannot be made opaque; keep it in sp_decompose instead");

@@ -27,6 +27,8 @@ void sp_require_inputs(sp_context *context, const sp_function *f, int count,
 void sp_require_runnable(const sp_function *f) {
   sp_nodes nodes = sp_live_nodes(f);
   for (int i = 0; i < nodes.count; i++) {
+    sp_bodies bodies = sp_bodies_of(nodes.items[i]);
+    for (int j = 0; j < bodies.count; j++) sp_require_runnable(bodies.items[j]);
     const sp_op *op = nodes.items[i]->op;
     if (sp_is_opaque(op) && !op->host.run) {
       sp_fail(f->context, SP_ERROR_UNSUPPORTED,
@@ -83,7 +85,7 @@ void sp_bind_inputs(sp_arena *arena, const sp_function *f, int count, const sp_t
   }
 }
 
-static void give_value(sp_dim symbol, int64_t value) {
+void sp_give_value(sp_dim symbol, int64_t value) {
   symbol->symbol->value = sp_greatest(value, -INT64_MAX);
   symbol->symbol->has_value = true;
 }
@@ -108,8 +110,12 @@ static int64_t count_nonzero(const sp_tensor *x) {
 }
 
 static void run_op(sp_arena *arena, const sp_node *node, const sp_tensor *in, sp_tensor *values) {
-  if (sp_is_op(node, "nonzero")) give_value(node->results.items[0]->dims[0], count_nonzero(in));
+  if (sp_is_op(node, "nonzero")) sp_give_value(node->results.items[0]->dims[0], count_nonzero(in));
   sp_tensor *out = &values[node->results.items[0]->id];  // A node's results have consecutive ids.
+  if (sp_takes_bodies(node->op)) {
+    sp_interpret_control(arena, node, in, out);
+    return;
+  }
   for (int i = 0; i < node->results.count; i++) {
     sp_value result = node->results.items[i];
     out[i] = (sp_tensor){result->dtype, result->rank};
@@ -138,7 +144,7 @@ sp_tensor *sp_interpret(sp_arena *arena, const sp_function *f, int count, const 
     if (node->results.count) run_op(arena, node, in, values);
     if (is_dim_check(node)) run_check(arena, node);
     if (node->op == &sp_check_range_statement) check_range(arena, node, in);
-    if (node->op == &sp_bind_statement) give_value(node->args[1].as.dim, sp_load(in, 0).integer);
+    if (node->op == &sp_bind_statement) sp_give_value(node->args[1].as.dim, sp_load(in, 0).integer);
   }
   sp_tensor *results = SP_NEW(arena, sp_tensor, f->results.count);
   for (int i = 0; i < f->results.count; i++) results[i] = values[f->results.items[i]->id];

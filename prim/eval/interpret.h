@@ -16,3 +16,11 @@ sp_tensor *sp_interpret(sp_arena *arena, const sp_function *f, int count, const 
 void sp_require_runnable(const sp_function *f);
 const char *sp_input_mismatch_message(sp_arena *arena, const sp_function *f, int parameter,
                                       int axis);
+
+void sp_give_value(sp_dim symbol, int64_t value);
+
+// control.c
+void sp_interpret_control(sp_arena *arena, const sp_node *node, const sp_tensor *operands,
+                          sp_tensor *results);
+// What fails if a trip gives that stacked output another shape than the first trip did.
+const char *sp_uneven_output_message(sp_arena *arena, const sp_node *node, int result);

@@ -1,6 +1,6 @@
 // The one constructor: it checks, infers, folds and shares.
 #include "base/cancel.h"
-#include "prim/graph/call.h"
+#include "prim/graph/bodies.h"
 
 static bool keeps(const sp_function *f, const sp_op *op) {
   return !f->keeps || f->keeps(f->keeps_data, op);
@@ -130,6 +130,18 @@ static sp_values construct(sp_call *call) {
   return known->results;
 }
 
+// A copy, which the caller may change.
+static sp_values for_caller(sp_function *f, sp_values results) {
+  return (sp_values){SP_COPY(&f->arena, results.items, results.count), results.count,
+                     results.count};
+}
+
+// The call only borrows its bodies, so it is never kept. Its rule sees to any tape.
+static sp_values apply_with_bodies(sp_function *f, const sp_op *op, sp_arg *args) {
+  sp_call call = sp_make_call(f, op, args);
+  return for_caller(f, sp_expand_call(&call));
+}
+
 sp_values sp_apply_bound(sp_function *f, const sp_op *op, sp_arg *args) {
   f->rule_steps = f->depth ? f->rule_steps + 1 : 0;
   if (f->rule_steps > SP_MAX_RULE_STEPS) {
@@ -137,6 +149,7 @@ sp_values sp_apply_bound(sp_function *f, const sp_op *op, sp_arg *args) {
             SP_MAX_RULE_STEPS);
   }
   sp_stop_if_cancelled(f->context);
+  if (sp_takes_bodies(op)) return apply_with_bodies(f, op, args);
   if (f->tape) return sp_record(f, op, args);
   if (++f->depth > SP_MAX_RULE_DEPTH) {
     sp_fail(f->context, SP_ERROR_LIMIT,
@@ -146,9 +159,7 @@ sp_values sp_apply_bound(sp_function *f, const sp_op *op, sp_arg *args) {
   sp_call call = sp_make_call(f, op, args);
   sp_values results = construct(&call);
   f->depth--;
-  results.items = SP_COPY(&f->arena, results.items, results.count);  // The caller may change them.
-  results.capacity = results.count;
-  return results;
+  return for_caller(f, results);
 }
 
 sp_values sp_apply_named(sp_function *f, const char *name, const sp_arg *args, int count) {

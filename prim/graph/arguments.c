@@ -102,6 +102,16 @@ static sp_arg to_text(const slot *at, const sp_arg *arg) {
   reject(at, count ? wanted.bytes : "text in quotes");
 }
 
+static sp_arg to_function(const slot *at, const sp_arg *arg) {
+  const sp_function *body = arg->kind == SP_ARG_FUNCTION ? arg->as.function : NULL;
+  if (!body) reject(at, "a function, such as @name");
+  if (body->context != at->f->context) reject(at, "a function of the same context");
+  for (const sp_function *user = at->f; user; user = user->owner) {
+    if (user == body || body->depth) reject(at, "another function, since there is no recursion");
+  }
+  return (sp_arg){NULL, SP_ARG_FUNCTION, 0, {.function = body}};
+}
+
 static sp_arg to_attribute(const slot *at, const sp_arg *arg) {
   switch (at->param->kind) {
     case SP_PARAM_INT: return to_int(at, arg);
@@ -112,6 +122,7 @@ static sp_arg to_attribute(const slot *at, const sp_arg *arg) {
     case SP_PARAM_TEXT: return to_text(at, arg);
     case SP_PARAM_SCALAR: return to_scalar(at, arg);
     case SP_PARAM_LITERAL: return to_literal(at, arg, 0);
+    case SP_PARAM_FUNCTION: return to_function(at, arg);
     case SP_PARAM_REAL:
       if (arg->kind != SP_ARG_REAL && arg->kind != SP_ARG_INT) reject(at, "a number");
       return sp_real_arg(arg->kind == SP_ARG_REAL ? arg->as.real : (double)arg->as.integer);
@@ -174,7 +185,7 @@ static sp_arg to_tensor(const slot *at, const sp_arg *arg) {
 
 static sp_arg to_operand(const slot *at, const sp_arg *arg) {
   bool is_list = arg->kind == SP_ARG_LIST;
-  if (at->param->is_list && (!is_list || arg->count == 0))
+  if (at->param->is_list && (!is_list || (arg->count == 0 && !at->param->is_spread)))
     reject(at, "a list of one tensor or more");
   if (is_list && (at->param->is_list || at->param->kind == SP_PARAM_GRADIENT)) {
     return map_list(at, arg->as.items, arg->count, to_tensor);
@@ -234,7 +245,30 @@ static int find_attribute(sp_function *f, const sp_op *op, const char *name) {
   sp_fail(f->context, SP_ERROR_INVALID, "unknown attribute '%s'%s", name, hint.bytes);
 }
 
+// Makes one list of the operands that belong to a spread param, unless they are one already.
+static const sp_arg *gather_spread(sp_function *f, const sp_op *op, const sp_arg *args,
+                                   int *count) {
+  int spread = 0, given = 0;
+  while (spread < op->operand_count && !op->params.items[spread].is_spread) spread++;
+  for (int i = 0; i < *count; i++) given += !args[i].name;
+  const int length = given - (op->operand_count - 1);
+  if (spread == op->operand_count || length < 0) return args;
+  sp_arg *operands = SP_NEW(&f->arena, sp_arg, given);
+  SP_ARRAY(sp_arg) gathered = {0};
+  for (int i = 0, next = 0; i < *count; i++) {
+    if (args[i].name) SP_PUSH(&f->arena, &gathered, args[i]);
+    if (!args[i].name) operands[next++] = args[i];
+  }
+  if (length == 1 && operands[spread].kind == SP_ARG_LIST) return args;
+  for (int i = 0; i < spread; i++) SP_PUSH(&f->arena, &gathered, operands[i]);
+  SP_PUSH(&f->arena, &gathered, sp_list_arg(operands + spread, length));
+  for (int i = spread + length; i < given; i++) SP_PUSH(&f->arena, &gathered, operands[i]);
+  *count = gathered.count;
+  return gathered.items;
+}
+
 sp_arg *sp_bind_arguments(sp_function *f, const sp_op *op, const sp_arg *args, int count) {
+  args = gather_spread(f, op, args, &count);
   int given = 0, gradients = 0, next = 0;
   for (int i = 0; i < count; i++) given += !args[i].name;
   for (const sp_op *part = op; part->forward; part = part->forward) gradients++;

@@ -15,9 +15,18 @@ void sp_function_free(sp_function *function) {
   for (int i = 0; i < function->nodes.count; i++) {
     sp_release_blob(function->context, function->nodes.items[i]->blob);
   }
+  for (int i = 0; i < function->bodies.count; i++) sp_function_free(function->bodies.items[i]);
   sp_shapes_destroy(&function->shapes);
   sp_arena_free(&function->arena);
   sp_release(function->context, function);
+}
+
+void sp_move_function(sp_function *f, sp_context *context) {
+  f->context = f->arena.context = context;
+  f->shapes.context = f->shapes.arena.context = f->shapes.scratch.context = context;
+  for (int i = 0; i < f->bodies.count; i++) {
+    if (f->bodies.items[i]) sp_move_function(f->bodies.items[i], context);
+  }
 }
 
 typedef struct {

@@ -37,7 +37,7 @@ static sp_value *match_gradients(const sp_call *call, sp_values results) {
 }
 
 static sp_values run_forward(sp_call *forward) {
-  if (!sp_is_primitive(forward->op)) return sp_expand_call(forward);
+  if (!sp_is_primitive(forward->op) || forward->op->spec.pull_back) return sp_expand_call(forward);
   sp_value other = forward->op->spec.normalize ? forward->op->spec.normalize(forward) : NULL;
   return other ? sp_one_value(other) : (sp_values){0};
 }
@@ -102,8 +102,8 @@ sp_values sp_expand_gradient(const sp_call *call) {
   const sp_call original = forward;
   const sp_op *op = forward.op;
   sp_value *dx = SP_NEW(&f->arena, sp_value, forward.operands.count);
-  bool follows_rule =
-      sp_is_primitive(op) ? op->spec.normalize != NULL : !op->spec.grad && !sp_is_opaque(op);
+  bool follows_rule = sp_is_primitive(op) ? op->spec.normalize || op->spec.pull_back
+                                          : !op->spec.grad && !sp_is_opaque(op);
   if (!follows_rule || !by_tape(call, &forward, dx)) by_own_rule(call, &forward, dx);
   sp_values results = {0};
   for (int i = 0, next = 0; i < op->operand_count; i++) {

@@ -61,6 +61,7 @@ struct sp_node {
   sp_origin origin;
   SP_ARRAY(sp_carrier) carriers;  // Sizes in `args` that are written as %values.
   sp_blob *blob;
+  const struct sp_loop *loop;  // Of a `scan` or a `while`.
   const char *remark;
   int first_symbol, end_symbol;  // The symbols that it brought, by index in the function's shapes.
   bool is_visible, has_effect, is_dropped;
@@ -83,6 +84,14 @@ struct sp_function {
   int value_count, effect_count, applications;
   int primal_parameters, primal_results;  // In a result of grad: the old function's counts.
   bool is_gradient;
+  sp_table weights;  // Their nodes, by blob.
+
+  // See bodies.h.
+  sp_function *owner;  // NULL unless this is a body.
+  SP_ARRAY(sp_function *) bodies;
+  sp_table shared_bodies;  // By digest.
+  uint64_t digest[2];
+  int body_depth, body_count, body_steps, nodes_in_bodies;  // Each counts nested bodies too.
 
   // How nodes are built.
   bool (*keeps)(void *data, const sp_op *op);  // NULL keeps every op.
@@ -106,6 +115,8 @@ sp_function *sp_create_function(sp_context *context, const char *name);
 sp_function *sp_fill_function(sp_context *context, const char *name,
                               void (*fill)(sp_function *f, sp_arena *scratch, void *data),
                               void *data);
+// Its failures then unwind in that context, which must have the same allocator.
+void sp_move_function(sp_function *f, sp_context *context);
 sp_value sp_new_value(sp_function *f, const sp_node *node, const sp_type *type);
 sp_value sp_add_parameter(sp_function *f, const char *name, const sp_type *type);
 // A parameter of this name, if it is an i64[], is the one that a run may leave to chance.
@@ -133,6 +144,7 @@ void sp_for_each_dim(const sp_arg *arg, void (*visit)(sp_dim dim, void *data), v
 // node.c
 sp_call sp_make_call(sp_function *f, const sp_op *op, sp_arg *args);
 sp_node *sp_find_node(const sp_call *call);
+void sp_require_room_for_nodes(const sp_function *f, int count);
 sp_node *sp_add_node(const sp_call *call);
 void sp_reveal(sp_node *node);
 // Runs `build` as one statement: a failure undoes it, and gets the origin's op and place.
@@ -191,6 +203,8 @@ sp_value sp_add_weight(sp_function *f, const char *name, const sp_type *type, sp
                        bool trainable);
 // A weight that holds a copy of the host's tensor, which is checked first.
 sp_value sp_copy_weight(sp_function *f, const char *name, const sp_tensor *tensor, bool trainable);
+// The weight of another function's statement, as one of `f`. Asking again gives the same value.
+sp_value sp_share_weight(sp_function *f, const sp_node *statement);
 const char *sp_check_message(sp_arena *arena, const sp_node *check);
 
 // tape.c

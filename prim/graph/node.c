@@ -63,11 +63,14 @@ sp_node *sp_find_node(const sp_call *call) {
   return sp_table_find(&call->function->interned, hash_call(call), same_call, call);
 }
 
+void sp_require_room_for_nodes(const sp_function *f, int count) {
+  if (f->nodes.count + f->nodes_in_bodies + count > SP_MAX_NODES)
+    sp_fail(f->context, SP_ERROR_LIMIT, "the function is past the limit of %d ops", SP_MAX_NODES);
+}
+
 sp_node *sp_add_node(const sp_call *call) {
   sp_function *f = call->function;
-  if (f->nodes.count >= SP_MAX_NODES) {
-    sp_fail(f->context, SP_ERROR_LIMIT, "the function is past the limit of %d ops", SP_MAX_NODES);
-  }
+  sp_require_room_for_nodes(f, 1);
   sp_node *node = SP_COPY(&f->arena, call, 1);
   if (call->op != &sp_weight_statement)
     sp_table_add(&f->arena, &f->interned, hash_call(call), node);

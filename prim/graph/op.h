@@ -7,6 +7,7 @@
 
 // A node under construction is the call that its op's rules see.
 typedef struct sp_node sp_call;
+struct sp_tape;
 typedef SP_ARRAY(sp_value) sp_values;
 
 typedef struct {
@@ -31,6 +32,9 @@ typedef struct {
   // The driver undoes broadcasts. Without this, a composite's gradient follows from its rule, and a
   // primitive's is zero.
   void (*grad)(const sp_call *call, const sp_value *dy, sp_value *dx);
+  // An op that takes bodies has a `list_rule` that makes its node, and this in place of `grad`. It
+  // reads the adjoints of the call's results, and adds to those of the operands that are watched.
+  void (*pull_back)(const sp_call *call, const struct sp_tape *tape);
 
   // The rest is for primitives. `normalize` rewrites the attributes into the normal form, or
   // returns the same result built from other calls.
@@ -78,12 +82,14 @@ typedef enum {
   SP_PARAM_DTYPE,
   SP_PARAM_SCALAR,   // A number, a bool or a dim.
   SP_PARAM_LITERAL,  // Nested lists of scalars.
+  SP_PARAM_FUNCTION,
 } sp_param_kind;
 
 typedef struct {
   const char *name;
   sp_param_kind kind;
   bool is_list, has_default;
+  bool is_spread;  // A list whose items, if any, are written as operands of their own.
   sp_arg fallback;
   SP_ARRAY(const char *) choices;
 } sp_param;

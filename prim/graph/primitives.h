@@ -12,6 +12,7 @@ typedef enum {
   SP_KIND_INDEXING,  // Places that depend on data.
   SP_KIND_LINE,      // Walks each line along one axis in order.
   SP_KIND_CONTRACTION,
+  SP_KIND_CONTROL,  // Runs a body; see bodies.h.
 } sp_primitive_kind;
 
 // X(CONSTANT, name, kind). Each one's rules are in prim/ops/, under its name.
@@ -68,7 +69,10 @@ typedef enum {
   X(LINEAR_SCAN, linear_scan, LINE)             \
   X(CUMMAX, cummax, LINE)                       \
   X(ARGSORT, argsort, LINE)                     \
-  X(MATMUL, matmul, CONTRACTION)
+  X(MATMUL, matmul, CONTRACTION)                \
+  X(COND, cond, CONTROL)                        \
+  X(SCAN, scan, CONTROL)                        \
+  X(WHILE, while, CONTROL)
 
 typedef enum {
   SP_NOT_PRIMITIVE,

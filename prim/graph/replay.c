@@ -1,4 +1,4 @@
-#include "prim/graph/replay.h"
+#include "prim/graph/bodies.h"
 
 typedef struct {
   const sp_function *from;
@@ -86,6 +86,7 @@ void sp_replay_first_parameters(sp_replay *r, int count) {
   for (int i = 0; i < count; i++) {
     sp_value old = r->from->parameters.items[i];
     sp_type type = sp_replay_type(r, old);
+    if (r->widens_floats && sp_is_float(type.dtype)) type.dtype = SP_F64;
     r->values[old->id] = sp_add_parameter(r->to, old->name, &type);
   }
 }
@@ -96,9 +97,9 @@ void sp_replay_parameters(sp_replay *r) {
 
 static void carry_over(sp_replay *r, sp_dim symbol, sp_dim image) {
   sp_map_set_for(r->arena, &r->dims, symbol, image);
-  if (image->symbol && image->from_data && !image->symbol->is_named && symbol->symbol->is_named) {
+  if (image->symbol && image->from_data && !image->symbol->is_named && symbol->symbol->is_named &&
+      !sp_find_symbol(image->shapes, symbol->symbol->name))
     sp_rename_symbol(image, symbol->symbol->name);
-  }
 }
 
 // A result's dim may be the first mention of a symbol from data.
@@ -114,23 +115,53 @@ static void match_symbols(sp_replay *r, sp_dim old, sp_dim actual) {
   }
 }
 
+static const sp_function *pass_body(const sp_replay *r, const sp_function *body) {
+  sp_replay inner = sp_start_replay(body, sp_new_body(r->to, body->name));
+  inner.data = r->data;
+  inner.widens_floats = r->widens_floats;
+  inner.keeps_carriers = false;
+  inner.body_pass = r->body_pass;
+  (r->body_pass ? r->body_pass : sp_replay_all)(&inner);
+  return inner.to;
+}
+
+static sp_values replay_op(sp_replay *r, const sp_node *node, sp_arg *args) {
+  sp_bodies passed = {0};
+  for (int i = 0; i < node->op->params.count && (r->body_pass || r->widens_floats); i++) {
+    if (args[i].kind == SP_ARG_FUNCTION)
+      args[i].as.function = passed.items[passed.count++] = pass_body(r, args[i].as.function);
+  }
+  sp_values results = sp_apply_bound(r->to, node->op, sp_convert_arguments(r->to, node->op, args));
+  for (int i = 0; i < passed.count; i++) sp_discard_body(passed.items[i]);
+  return results;
+}
+
+// A function that is made a body gets its weights as parameters, which are set beforehand.
+static sp_value replay_weight(sp_replay *r, const sp_node *node) {
+  sp_value weight = r->values[node->results.items[0]->id];
+  if (weight) return weight;
+  weight = sp_share_weight(r->to, node);
+  return r->widens_floats && sp_is_float(weight->dtype) ? sp_cast(weight, SP_F64) : weight;
+}
+
+static void replay_assumption(sp_replay *r, sp_dim condition) {
+  if (r->is_inlining) {
+    sp_check(r->to, condition, NULL);
+  } else if (!r->skips_proved_facts || !sp_holds(condition)) {
+    sp_assume(r->to, condition);
+  }
+}
+
 static sp_values replay_statement(sp_replay *r, const sp_node *node) {
   sp_function *f = r->to;
   if (node->op == &sp_bind_statement) {
     carry_over(r, node->args[1].as.dim, sp_size_from(r->values[node->operands.items[0]->id]));
     return (sp_values){0};
   }
-  const sp_arg *args = sp_replay_args(r, node);
-  if (node->op == &sp_weight_statement) {
-    sp_type type = sp_replay_type(r, node->results.items[0]);
-    atomic_fetch_add(&node->blob->references, 1);
-    sp_value weight = sp_add_weight(f, NULL, &type, node->blob, args[0].as.integer);
-    return sp_one_value(r->widens_floats && sp_is_float(type.dtype) ? sp_cast(weight, SP_F64)
-                                                                    : weight);
-  }
-  if (node->results.count)
-    return sp_apply_bound(f, node->op, sp_convert_arguments(f, node->op, args));
-  if (node->op == &sp_assume_statement) sp_assume(f, args[0].as.dim);
+  if (node->blob) return sp_one_value(replay_weight(r, node));
+  sp_arg *args = sp_replay_args(r, node);
+  if (node->results.count) return replay_op(r, node, args);
+  if (node->op == &sp_assume_statement) replay_assumption(r, args[0].as.dim);
   if (node->op == &sp_check_statement) sp_check(f, args[0].as.dim, args[1].as.text);
   if (node->op == &sp_check_range_statement)
     sp_check_range(args[0].as.value, args[1].as.dim, args[2].as.dim);
@@ -142,10 +173,20 @@ typedef struct {
   const sp_node *node;
 } node_job;
 
+static void keep_carriers(sp_replay *r, const sp_node *old, sp_node *node) {
+  for (int i = 0; node && node->op == old->op && i < old->carriers.count; i++) {
+    sp_value value = r->values[old->carriers.items[i].value->id];
+    if (value->contents) sp_add_carrier(node, sp_simplify(value->contents[0]), value);
+  }
+}
+
 static void build_node(sp_function *f, void *data) {
   sp_replay *r = ((node_job *)data)->r;
   const sp_node *node = ((node_job *)data)->node;
+  const int before = f->body.count;
   sp_values results = replay_statement(r, node);
+  if (r->keeps_carriers && f->body.count > before)
+    keep_carriers(r, node, (sp_node *)f->body.items[f->body.count - 1]);
   if (results.count != node->results.count)
     sp_fail(f->context, SP_ERROR_INVALID, "its rule now gives another count of results");
   for (int i = 0; i < results.count; i++) {
@@ -153,7 +194,7 @@ static void build_node(sp_function *f, void *data) {
     if ((old->dtype != value->dtype && !r->widens_floats) || old->rank != value->rank)
       sp_fail(f->context, SP_ERROR_INVALID, "its rule now gives another type");
     r->values[old->id] = value;
-    if (old->name) sp_name_value(value, old->name);
+    if (old->name && !r->is_inlining) sp_name_value(value, old->name);
     for (int axis = 0; axis < old->rank; axis++)
       match_symbols(r, old->dims[axis], sp_size(value, axis));
   }

@@ -3,7 +3,7 @@
 
 #include "prim/graph/call.h"
 
-typedef struct {
+typedef struct sp_replay {
   const sp_function *from;
   sp_function *to;
   sp_arena *arena;   // Freed when the pass ends.
@@ -11,6 +11,12 @@ typedef struct {
   sp_table dims;
   void *data;
   bool widens_floats;  // Every floating-point type becomes f64.
+  // If not NULL, each body goes through this pass first, with the same `data` and `widens_floats`.
+  // Either way its op then fits it to its operands, which keeps the order of its statements.
+  void (*body_pass)(struct sp_replay *r);
+  bool keeps_carriers;      // Sizes that were written as %values still are.
+  bool skips_proved_facts;  // An `assume` that says nothing new is left out.
+  bool is_inlining;         // Values lose their names, and an `assume` is a check.
 } sp_replay;
 
 // replay.c

@@ -3,13 +3,14 @@
 
 #include "prim/graph/literal.h"
 
-static const char *const kind_names[] = {
-    "any",  "number", "float",  "bits", "bool", "index", "tensor", "gradient", "int",    "ints",
-    "size", "sizes",  "bounds", "real", "flag", "text",  "dtype",  "scalar",   "literal"};
+static const char *const kind_names[] = {"any",   "number", "float",    "bits",    "bool",
+                                         "index", "tensor", "gradient", "int",     "ints",
+                                         "size",  "sizes",  "bounds",   "real",    "flag",
+                                         "text",  "dtype",  "scalar",   "literal", "function"};
 
 static sp_param_kind parse_kind(sp_lexer *lexer, bool is_operand) {
   sp_param_kind first = is_operand ? SP_PARAM_ANY : SP_PARAM_INT;
-  sp_param_kind last = is_operand ? SP_PARAM_TENSOR : SP_PARAM_LITERAL;
+  sp_param_kind last = is_operand ? SP_PARAM_TENSOR : SP_PARAM_FUNCTION;
   for (sp_param_kind kind = first; kind <= last; kind++) {
     if (sp_lex_accept(lexer, kind_names[kind])) return kind;
   }
@@ -21,6 +22,9 @@ static void parse_operand(sp_lexer *lexer, sp_param *param) {
   param->kind = parse_kind(lexer, true);
   param->is_list = sp_lex_accept(lexer, "[");
   if (param->is_list) sp_lex_expect(lexer, "]");
+  param->is_spread = !param->is_list && sp_lex_accept(lexer, ".");
+  for (int i = 0; param->is_spread && i < 2; i++) sp_lex_expect(lexer, ".");
+  param->is_list |= param->is_spread;
   param->has_default = sp_lex_accept(lexer, "?");
 }
 
@@ -59,8 +63,8 @@ void sp_write_signature(sp_text *text, const sp_op *op) {
     for (int j = 0; j < param->choices.count; j++) {
       sp_writef(text, "%s\"%s\"", j ? " | " : "", param->choices.items[j]);
     }
-    if (!param->choices.count)
-      sp_writef(text, "%s%s", kind_names[param->kind], param->is_list ? "[]" : "");
+    if (!param->choices.count) sp_write(text, kind_names[param->kind]);
+    if (param->is_list) sp_write(text, param->is_spread ? "..." : "[]");
     if (param->has_default) sp_write(text, i < op->operand_count ? "?" : " = ");
     if (param->has_default && i >= op->operand_count)
       sp_write_literal(text, &param->fallback, false);

@@ -215,3 +215,20 @@ sp_value sp_copy_weight(sp_function *f, const char *name, const sp_tensor *tenso
   for (size_t i = 0; tensor->dtype == SP_BOOL && i < size; i++) bytes[i] = bytes[i] != 0;
   return sp_add_weight(f, name, &type, blob, trainable);
 }
+
+sp_value sp_share_weight(sp_function *f, const sp_node *statement) {
+  sp_value old = statement->results.items[0];
+  sp_node *known = sp_map_get_for(&f->weights, statement->blob);
+  if (known && !known->is_dropped) {
+    sp_reveal(known);
+    return known->results.items[0];
+  }
+  sp_type type = {old->dtype};
+  for (int axis = 0; axis < old->rank; axis++)
+    sp_append_dim(&type.shape, sp_size_of(f, old->dims[axis]->constant));
+  atomic_fetch_add(&statement->blob->references, 1);
+  sp_value weight =
+      sp_add_weight(f, old->name, &type, statement->blob, statement->args[0].as.integer);
+  sp_map_set_for(&f->arena, &f->weights, statement->blob, weight->node);
+  return weight;
+}

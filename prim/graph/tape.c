@@ -33,7 +33,7 @@ sp_values sp_record(sp_function *f, const sp_op *op, sp_arg *args) {
   f->tape = tape->outer;
   sp_values results = sp_apply_bound(f, op, sp_map_operands(&call, unwatched, tape));
   f->tape = tape;
-  if (!is_watched || (sp_is_primitive(op) && !op->spec.grad)) return results;
+  if (!is_watched || (sp_is_primitive(op) && !op->spec.grad && !op->spec.pull_back)) return results;
   for (int i = 0; i < results.count; i++) {
     results.items[i] = sp_watch(results.items[i]);
     SP_PUSH(&f->arena, &call.results, results.items[i]);
@@ -98,6 +98,10 @@ void sp_backpropagate(sp_function *f, const sp_tape *tape) {
     if (dy.kind == SP_ARG_NONE) continue;
     if (!f->depth)
       f->origin = sp_origin_for(f, call->origin, sp_gradient_op(f->context, call->op)->spec.name);
-    pull_back(f, tape, call, dy);
+    if (call->op->spec.pull_back) {
+      call->op->spec.pull_back(call, tape);
+    } else {
+      pull_back(f, tape, call, dy);
+    }
   }
 }

@@ -13,7 +13,7 @@ static bool keeps(void *data, const sp_op *op) {
 }
 
 static void require_only_listed(sp_replay *r) {
-  sp_nodes nodes = sp_live_nodes(r->to);
+  sp_nodes nodes = sp_nodes_with_bodies(r->arena, r->to);
   sp_text left = {r->arena};
   sp_table seen = {0};
   for (int i = 0; i < nodes.count; i++) {
@@ -40,6 +40,7 @@ static void expand_composites(sp_replay *r) {
 static void read_sizes(sp_replay *r) {
   r->to->keeps = keeps;
   r->to->keeps_data = r->data;
+  r->body_pass = sp_write_size_reads;
   sp_write_size_reads(r);
   if (((const sp_decompose_options *)r->data)->only) require_only_listed(r);
 }
@@ -55,6 +56,7 @@ sp_function *sp_decompose_function(const sp_function *f, const sp_decompose_opti
 // Sizes bound from parameters go first too, so that they cut no kernel in two.
 static void check_first(sp_replay *r) {
   r->to->inlines_shapes = true;
+  r->body_pass = check_first;
   sp_replay_parameters(r);
   sp_replay_facts_first(r, true);
   sp_nodes nodes = sp_live_nodes(r->from);

@@ -1,7 +1,7 @@
 // Passes. Each replays a function's live statements into a new one, through the same constructor.
 #pragma once
 
-#include "prim/graph/replay.h"
+#include "prim/graph/bodies.h"
 #include "prim/rules/build.h"
 
 // decompose.c

@@ -11,8 +11,7 @@ typedef struct {
   sp_lexer lexer;
   sp_function *f;
   sp_arena *arena;
-  const char *path;
-  sp_bytes *weights;  // If not NULL: the weights that are still to come, in place of files.
+  sp_text_file *file;
   sp_table values, symbols;
   SP_ARRAY(const char *) value_names;
   symbol_policy policy;
@@ -106,11 +105,28 @@ static bool is_at_symbol(const parser *p) {
   return !sp_is_reserved_word(sp_arena_text(p->arena, token.start, token.length));
 }
 
+static const sp_function *parse_function_name(parser *p) {
+  sp_token at = sp_lex_next(&p->lexer);
+  sp_spelling spelling = {sp_lex_name(&p->lexer, "a function's name")};
+  const sp_function *found = sp_map_get_name(&p->file->by_name, spelling.word);
+  if (found) return found;
+  if (sp_same_text(spelling.word, p->f->name))
+    fail_at(p, at, sp_format(p->arena, "'@%s' uses itself, but there is no recursion", p->f->name));
+  for (int i = 0; i < p->file->functions.count; i++)
+    sp_spelling_try(&spelling, p->file->functions.items[i]->name);
+  fail_at(p, at,
+          sp_format(p->arena, "unknown function '@%s'%s", spelling.word,
+                    spelling.nearest ? sp_spelling_hint(p->arena, &spelling)
+                                     : "; a function can use only those above it, so there is no "
+                                       "recursion"));
+}
+
 // A string is text where the attribute wants text, and otherwise a quoted symbol.
 static sp_arg parse_argument(parser *p, sp_param_kind kind) {
   sp_arg literal;
   bool wants_text = kind == SP_PARAM_TEXT;
   if (sp_token_is(p->lexer.token, "%")) return sp_value_arg(parse_value(p));
+  if (sp_token_is(p->lexer.token, "@")) return sp_function_arg(parse_function_name(p));
   if ((kind == SP_PARAM_DTYPE || !is_at_symbol(p)) && sp_accept_simple_literal(&p->lexer, &literal))
     return literal;
   if (wants_text && p->lexer.token.kind != SP_TOKEN_STRING)
@@ -343,9 +359,9 @@ static void parse_bind(parser *p) {
 }
 
 static void take_weight(parser *p, sp_blob *blob) {
-  memcpy(blob->data, p->weights->data, blob->size);
-  *p->weights =
-      (sp_bytes){(const char *)p->weights->data + blob->size, p->weights->size - blob->size};
+  memcpy(blob->data, p->file->weights->data, blob->size);
+  *p->file->weights = (sp_bytes){(const char *)p->file->weights->data + blob->size,
+                                 p->file->weights->size - blob->size};
 }
 
 static void parse_weight(parser *p) {
@@ -361,13 +377,13 @@ static void parse_weight(parser *p) {
   int64_t offset = accept_option(p, "offset") ? sp_lex_integer(&p->lexer, false) : 0;
   bool trainable = !accept_option(p, "trainable") || sp_lex_accept(&p->lexer, "true");
   if (!trainable) sp_lex_expect(&p->lexer, "false");
-  const char *path = p->weights ? NULL : sp_path_beside(p->arena, p->path, file);
-  if (p->weights ? p->weights->size < size
-                 : sp_file_size(p->f->context, path) - (int64_t)size < offset)
+  const char *path = p->file->weights ? NULL : sp_path_beside(p->arena, p->file->path, file);
+  if (p->file->weights ? p->file->weights->size < size
+                       : sp_file_size(p->f->context, path) - (int64_t)size < offset)
     fail_at(p, at, sp_format(p->arena, "'%s' ends before this weight does", file));
   sp_blob *blob = sp_new_blob(p->f->context, size, file, offset);
   define(p, at, name, sp_add_weight(p->f, name, &type, blob, trainable));
-  if (p->weights) {
+  if (p->file->weights) {
     take_weight(p, blob);
   } else {
     sp_read_file_part(p->f->context, path, offset, blob->data, size);
@@ -389,11 +405,6 @@ static void read_source_comment(parser *p) {
   *line = '\0';
   if (sp_is_source_label(text))
     p->source = (sp_origin){sp_arena_string(&p->f->arena, text), (int)strtol(line + 7, NULL, 10)};
-}
-
-static void skip_lines(parser *p) {
-  while (p->lexer.token.kind == SP_TOKEN_NEWLINE || sp_token_is(p->lexer.token, ";"))
-    sp_lex_next(&p->lexer);
 }
 
 static void start_statement(parser *p, const char *keyword) {
@@ -442,32 +453,26 @@ static void parse_parameters(parser *p, const char *closing) {
   sp_solve_parameters(p->arena, p->f);
 }
 
-static void parse_program(parser *p) {
+static void parse_function(parser *p) {
   sp_lexer *lexer = &p->lexer;
-  skip_lines(p);
-  sp_token at = lexer->token;
-  if (sp_lex_accept(lexer, "version") && sp_lex_integer(lexer, false) != SP_FORMAT_VERSION) {
-    fail_at(p, at,
-            "this symprim reads version 1 of the format; a later version needs a later symprim");
-  }
-  skip_lines(p);
   sp_lex_expect(lexer, "func");
+  sp_token at = lexer->token;
   p->f->name = sp_arena_string(&p->f->arena, sp_lex_name(lexer, "the function's name"));
+  if (sp_map_get_name(&p->file->by_name, p->f->name))
+    fail_at(p, at, sp_format(p->arena, "the function '%s' is defined twice", p->f->name));
   sp_lex_expect(lexer, "(");
   parse_parameters(p, ")");
-  skip_lines(p);
+  sp_skip_lines(lexer);
   sp_lex_expect(lexer, "{");
-  for (skip_lines(p); !sp_lex_accept(lexer, "return"); skip_lines(p)) parse_statement(p);
+  for (sp_skip_lines(lexer); !sp_lex_accept(lexer, "return"); sp_skip_lines(lexer))
+    parse_statement(p);
   while (sp_token_is(lexer->token, "%")) {
     sp_add_result(p->f, parse_value(p));
     if (!sp_lex_accept(lexer, ",")) break;
-    skip_lines(p);
+    sp_skip_lines(lexer);
   }
-  skip_lines(p);
+  sp_skip_lines(lexer);
   sp_lex_expect(lexer, "}");
-  skip_lines(p);
-  if (lexer->token.kind != SP_TOKEN_END)
-    sp_lex_unexpected(lexer, "the end of the text, which holds one function");
 }
 
 static void parse_example(parser *p) {
@@ -477,42 +482,32 @@ static void parse_example(parser *p) {
 }
 
 typedef struct {
-  sp_bytes text;
-  const char *path;
+  sp_text_file *file;
   void (*parse)(parser *);
-  sp_bytes *weights;
 } parse_job;
 
 static void run_parser(sp_function *f, sp_arena *scratch, void *data) {
   const parse_job *job = data;
-  parser p = {.f = f, .arena = scratch, .path = job->path, .weights = job->weights};
+  parser p = {.lexer = job->file->lexer, .f = f, .arena = scratch, .file = job->file};
+  p.lexer.arena = scratch;
   p.dims = (sp_dim_parser){&p.lexer, &f->shapes, resolve_symbol, require_defined};
   sp_guard guard;
   if (SP_FAILED(f->context, &guard)) {
     sp_place_error(f->context, f->origin.text_line, f->origin.text_column);
     sp_fail_again(f->context);
   }
-  p.lexer = sp_lex(scratch, job->text.data, job->text.size);
   job->parse(&p);
   sp_leave(f->context);
+  p.lexer.arena = job->file->lexer.arena;
+  job->file->lexer = p.lexer;
 }
 
-static sp_function *parse_whole(sp_context *context, parse_job job) {
-  if (job.text.size > SP_MAX_TEXT_BYTES)
-    sp_fail(context, SP_ERROR_LIMIT, "the text is past the limit of 1 GiB");
-  return sp_fill_function(context, "main", run_parser, &job);
+sp_function *sp_parse_next_function(sp_text_file *file) {
+  return sp_fill_function(file->lexer.arena->context, "main", run_parser,
+                          &(parse_job){file, parse_function});
 }
 
-sp_function *sp_parse_function(sp_context *context, const char *text, size_t length,
-                               const char *path) {
-  return parse_whole(context, (parse_job){{text, length}, path, parse_program});
-}
-
-sp_function *sp_parse_with_weights(sp_context *context, sp_bytes text, sp_bytes *weights) {
-  return parse_whole(context, (parse_job){text, NULL, parse_program, weights});
-}
-
-sp_function *sp_parse_example(sp_context *context, const char *example) {
-  return sp_fill_function(context, "main", run_parser,
-                          &(parse_job){{example, strlen(example)}, "", parse_example});
+sp_function *sp_parse_call_as_function(sp_text_file *file) {
+  return sp_fill_function(file->lexer.arena->context, "main", run_parser,
+                          &(parse_job){file, parse_example});
 }

@@ -34,7 +34,7 @@ static void assign_names(sp_printer *p, sp_values values) {
   }
 }
 
-sp_printer sp_start_printer(sp_arena *arena, const sp_function *f) {
+static sp_printer name_values(sp_arena *arena, const sp_function *f) {
   sp_printer p = {{arena}, f, SP_NEW(arena, const char *, f->value_count)};
   sp_nodes nodes = sp_live_nodes(f);
   bool *is_named = SP_NEW(arena, bool, f->value_count);
@@ -50,6 +50,42 @@ sp_printer sp_start_printer(sp_arena *arena, const sp_function *f) {
   }
   assign_names(&p, values);
   return p;
+}
+
+// `taken` holds the last suffix that was tried after each name.
+static const char *take_name(sp_arena *arena, sp_table *taken, const char *wanted) {
+  const char *name = wanted;
+  int *suffix = sp_map_get_name(taken, wanted);
+  while (suffix && sp_map_get_name(taken, name))
+    name = sp_format(arena, "%s_%d", wanted, ++*suffix);
+  sp_map_set_name(arena, taken, name, SP_COPY(arena, &(int){1}, 1));
+  return name;
+}
+
+sp_printer sp_start_printer(sp_arena *arena, const sp_function *f) {
+  sp_printer p = name_values(arena, f);
+  sp_nodes nodes = f->body_count ? sp_nodes_with_bodies(arena, f) : (sp_nodes){0};
+  sp_table taken = {0};
+  take_name(arena, &taken, f->name);
+  for (int i = 0; i < nodes.count; i++) {
+    sp_bodies bodies = sp_bodies_of(nodes.items[i]);
+    for (const sp_function **body = bodies.items; body < bodies.items + bodies.count; body++) {
+      if (sp_map_get_for(&p.body_names, *body)) continue;
+      sp_map_set_for(arena, &p.body_names, *body, take_name(arena, &taken, (*body)->name));
+      SP_PUSH(arena, &p.bodies, *body);
+    }
+  }
+  return p;
+}
+
+sp_printer sp_start_body_printer(const sp_printer *outer, const sp_function *body) {
+  sp_printer p = name_values(outer->text.arena, body);
+  p.body_names = outer->body_names;
+  return p;
+}
+
+static void print_function_name(sp_text *text, const char *name) {
+  (sp_is_word(name) ? sp_write : sp_write_quoted)(text, name);
 }
 
 static void print_name(sp_text *text, const char *name) {
@@ -78,13 +114,17 @@ static void print_typed_value(sp_printer *p, sp_value value) {
 static void print_argument(sp_printer *p, const sp_node *node, int param, const sp_arg *arg) {
   sp_value value = arg->kind == SP_ARG_DIM ? sp_node_size_value(node, arg->as.dim) : NULL;
   sp_param_kind kind = node->op->params.items[param].kind;
-  if (arg->kind == SP_ARG_LIST) {
-    sp_write(&p->text, "[");
+  if (arg->kind == SP_ARG_FUNCTION) {
+    sp_write(&p->text, "@");
+    print_function_name(&p->text, sp_map_get_for(&p->body_names, arg->as.function));
+  } else if (arg->kind == SP_ARG_LIST) {
+    const bool is_spread = node->op->params.items[param].is_spread;
+    if (!is_spread) sp_write(&p->text, "[");
     for (int i = 0; i < arg->count; i++) {
       if (i) sp_write(&p->text, ", ");
       print_argument(p, node, param, &arg->as.items[i]);
     }
-    sp_write(&p->text, "]");
+    if (!is_spread) sp_write(&p->text, "]");
   } else if (arg->kind == SP_ARG_VALUE && !p->names[arg->as.value->id]) {
     sp_write_literal(&p->text, sp_operand_as_literal(node, param, arg->as.value),
                      arg->as.value->dtype != SP_F64);
@@ -103,6 +143,7 @@ static void print_argument(sp_printer *p, const sp_node *node, int param, const 
 static bool is_left_out(const sp_node *node, int index) {
   const sp_param *param = &node->op->params.items[index];
   const sp_arg *arg = &node->args[index];
+  if (param->is_spread) return arg->count == 0;
   if (index >= node->op->operand_count) {
     return arg->kind == SP_ARG_NONE || (param->kind == SP_PARAM_FLAG && param->has_default &&
                                         !arg->as.integer && !param->fallback.as.integer);
@@ -233,10 +274,10 @@ static void print_statement(sp_printer *p, const sp_node *node, sp_origin *curre
   sp_write(&p->text, "\n");
 }
 
-void sp_print_function(sp_printer *p) {
+static void print_one_function(sp_printer *p, const char *name) {
   const sp_function *f = p->function;
   sp_write(&p->text, "func ");
-  (sp_is_word(f->name) ? sp_write : sp_write_quoted)(&p->text, f->name);
+  print_function_name(&p->text, name);
   sp_write(&p->text, "(");
   for (int i = 0; i < f->parameters.count; i++) {
     if (i) sp_write(&p->text, ", ");
@@ -254,7 +295,17 @@ void sp_print_function(sp_printer *p) {
   sp_write(&p->text, "\n}\n");
 }
 
+void sp_print_function(sp_printer *p) {
+  for (int i = 0; i < p->bodies.count; i++) {
+    sp_printer body = sp_start_body_printer(p, p->bodies.items[i]);
+    print_one_function(&body, sp_map_get_for(&p->body_names, p->bodies.items[i]));
+    sp_writef(&p->text, "%s\n", body.text.bytes);
+  }
+  print_one_function(p, p->function->name);
+}
+
 void sp_print_file(sp_printer *p) {
-  sp_writef(&p->text, "version %d\n", SP_FORMAT_VERSION);
+  sp_writef(&p->text, "version %d\n",
+            p->bodies.count ? SP_FORMAT_VERSION : SP_FIRST_FORMAT_VERSION);
   sp_print_function(p);
 }

@@ -101,6 +101,9 @@ typedef enum sp_arg_kind {
   SP_ARG_DTYPE = 7,
   SP_ARG_LIST = 8,
   SP_ARG_UINT = 9,  // An integer past INT64_MAX, such as an element of a u64 constant.
+  // The body of `call`, `cond`, `scan` or `while`, from the same context. The op takes a copy. One
+  // that a node gives out belongs to the node's function, and can be walked like any other.
+  SP_ARG_FUNCTION = 10,
 } sp_arg_kind;
 
 // An operand, if `name` is NULL, or an attribute: whatever the text format allows there.
@@ -117,6 +120,7 @@ typedef struct sp_arg {
     const char *text;
     sp_dtype dtype;
     const struct sp_arg *items;
+    const sp_function *function;
   } as;
 } sp_arg;
 

@@ -73,7 +73,7 @@ Test(text, says_what_is_wrong_and_where) {
                    "%s", cases[i][1]);
     expect_words(take_error(), cases[i][2], cases[i][1]);
   }
-  cr_expect_null(try_parse("version 2\nfunc main() { return }"));
+  cr_expect_null(try_parse("version 3\nfunc main() { return }"));
   expect_words(take_error(), "later", "version");
 }
 

@@ -2,6 +2,7 @@
 //   parameters | statements | inputs | results
 // Statements and tensors are separated by `;`. The last statement is a call, whose results are the
 // case's, or a return. Results may be `error: WORDS`. More `| inputs | results` pairs may follow.
+// A line that starts with `func` is a function for the cases below it to use as a body.
 // CASES=name runs only that family's file and ops.
 #include <glob.h>
 #include <string.h>
@@ -60,10 +61,11 @@ static void expect_dump_reads_back(const sp_function *function, const char *runs
   expect_runs(again, SP_BACKEND_REFERENCE, runs, label);
 }
 
-static void run_case(char *line, const char *label) {
+static void run_case(const char *functions, char *line, const char *label) {
   const char *parameters = strsep(&line, "|"), *body = strsep(&line, "|");
   cr_assert(line && strchr(line, '|'), "%s: a case has four parts", label);
-  sp_function *function = try_parse(program_text(parameters, body_with_return(body, line)));
+  sp_function *function =
+      try_parse(text_of("%s%s", functions, program_text(parameters, body_with_return(body, line))));
   const char *words = strstr(line, "error:");
   if (!function && words && count_of(line, "|") == 1) {
     expect_words(take_error(), words + strlen("error:"), label);
@@ -82,9 +84,14 @@ ParameterizedTestParameters(ops, give_known_answers) { return list_families(); }
 
 ParameterizedTest(family *f, ops, give_known_answers) {
   char *rest = (char *)cases_of(f);
+  const char *functions = "";
   int number = 1;
   for (char *line; (line = strsep(&rest, "\n")); number++) {
-    if (*line && *line != '#') run_case(line, text_of("%s.cases:%d", f->name, number));
+    if (strncmp(line, "func ", 5) == 0) {
+      functions = text_of("%s%s\n", functions, line);
+    } else if (*line && *line != '#') {
+      run_case(functions, line, text_of("%s.cases:%d", f->name, number));
+    }
   }
 }
 
