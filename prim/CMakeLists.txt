@@ -7,6 +7,12 @@ list(TRANSFORM families REPLACE "(.*)\\.c" "SP_FAMILY(\\1)\n")
 string(JOIN "" families ${families})
 file(CONFIGURE OUTPUT op_families.inc CONTENT "${families}")
 
+# What the optional importers share.
+if(SYMPRIM_ONNX OR SYMPRIM_PADDLE)
+  file(GLOB sources CONFIGURE_DEPENDS formats/import/*.c)
+  target_sources(symprim_prim_objects PRIVATE ${sources})
+endif()
+
 # It sets SYMPRIM_PRIM_LIBRARIES to what it needs linked.
 add_subdirectory(formats/onnx)
 set(SYMPRIM_PRIM_LIBRARIES ${SYMPRIM_PRIM_LIBRARIES} PARENT_SCOPE)

@@ -389,7 +389,7 @@ static void read_graph(sp_function *f, sp_arena *scratch, void *data) {
     read_node(r, &scope, model->graph->node[i]);
   }
   read_outputs(r, &scope);
-  sp_onnx_report_gaps(r);
+  sp_report_gaps(r->arena, &r->gaps);
   if (!f->results.count) sp_fail(f->context, SP_ERROR_INVALID, "the graph has no outputs");
 }
 

@@ -5,6 +5,7 @@
 // An input or attribute that the rule does not read, by the functions here, refuses the node.
 #pragma once
 
+#include "prim/formats/import/known.h"
 #include "prim/formats/onnx/messages.h"
 
 typedef struct sp_onnx_node {
@@ -35,7 +36,7 @@ typedef struct {
 #define SP_ONNX_FAMILY(name, ops) const sp_onnx_family sp_onnx_##name##_ops = {ops, SP_COUNT(ops)}
 
 typedef SP_ARRAY(int64_t) sp_onnx_ints;
-typedef SP_ARRAY(double) sp_onnx_reals;
+typedef sp_reals sp_onnx_reals;
 
 // ---- node.c
 
@@ -92,17 +93,6 @@ sp_onnx_ints sp_onnx_moved_ints(const sp_onnx_node *node, const char *name, int 
 sp_dims sp_onnx_moved_sizes(const sp_onnx_node *node, const char *name, int index, int since);
 // An input of one element, as a 0-D tensor. NULL if it is left out.
 sp_value sp_onnx_scalar(const sp_onnx_node *node, int index);
-
-// ---- known.c
-
-// Whether the numbers of a small tensor follow from constants and from initializers that are not
-// trainable; if so, gives them.
-bool sp_onnx_known(sp_value x, sp_onnx_reals *numbers);
-// A cast that keeps sizes as expressions, even those computed in floats, by checking that it is
-// exact.
-sp_value sp_onnx_cast(sp_value x, sp_dtype dtype);
-// x, or the same numbers in i64 if that makes them expressions, under checks that no i32 wraps.
-sp_value sp_onnx_as_sizes(sp_value x);
 
 // ---- ops/arithmetic.c
 

@@ -204,23 +204,9 @@ static sp_dim as_dim(sp_function *f, int64_t number) {
   return sp_size_of(f, sp_greatest(number, -INT64_MAX));
 }
 
-static sp_dim size_at(sp_value list, int i) {
-  const void *data = list->node && list->node->blob ? list->node->blob->data : list->data;
-  if (data)
-    return as_dim(list->function,
-                  sp_load(&(sp_tensor){list->dtype, .data = (void *)data}, i).integer);
-  if (list->contents) return sp_simplify(list->contents[i]);
-  return sp_size_from(
-      list->rank ? SP_OP(list->function, "get_slice", SP_ARG(list), SP_ATTR("index", i)) : list);
-}
-
 sp_dims sp_onnx_sizes(const sp_onnx_node *node, int index) {
   sp_value list = sp_onnx_optional(node, index);
-  sp_dims sizes = {0};
-  int count = list ? count_settings(node, index) : 0;
-  if (count) list = sp_onnx_as_sizes(list);
-  for (int i = 0; i < count; i++) SP_PUSH(&node->f->arena, &sizes, size_at(list, i));
-  return sizes;
+  return list ? sp_sizes_in(list, count_settings(node, index)) : (sp_dims){0};
 }
 
 sp_dim sp_onnx_size(const sp_onnx_node *node, int index) {
@@ -247,7 +233,7 @@ sp_onnx_ints sp_onnx_constant_ints(const sp_onnx_node *node, int index) {
 sp_onnx_reals sp_onnx_constant_reals(const sp_onnx_node *node, int index) {
   sp_value x = sp_onnx_optional(node, index);
   sp_onnx_reals numbers = {0};
-  if (x && !sp_onnx_known(x, &numbers)) refuse_variable(node, index);
+  if (x && !sp_known_numbers(x, &numbers)) refuse_variable(node, index);
   return numbers;
 }
 

@@ -1,14 +1,8 @@
 // What the parts of the importer share, and rules do not need.
 #pragma once
 
+#include "prim/formats/import/gaps.h"
 #include "prim/formats/onnx/import/import.h"
-
-// One thing that symprim lacks, and the nodes or inputs that need it.
-typedef struct {
-  const char *cause;
-  const char *first_place;
-  int count, last_visit;
-} sp_onnx_gap;
 
 typedef struct sp_onnx_reader {
   sp_function *f;
@@ -16,8 +10,7 @@ typedef struct sp_onnx_reader {
   const char *path;
   const SpOnnx__Model *model;
   sp_table ops, functions, constants;
-  SP_ARRAY(sp_onnx_gap *) gaps;
-  sp_table gaps_by_cause;
+  sp_gaps gaps;
   int line;   // The number, from 1, of the graph's node that is being read.
   int visit;  // Counts the inputs, nodes and outputs that are read, inside functions too.
   const char *refused_input;  // The name of the input that the rule's refusal is about, or NULL.
@@ -46,9 +39,9 @@ const SpOnnx__Function *sp_onnx_find_function(sp_onnx_reader *r, const SpOnnx__N
 // The node's op if it is one of ONNX's own, and NULL for a function, a host's op or another domain.
 const char *sp_onnx_standard_name(sp_onnx_reader *r, const SpOnnx__Node *proto);
 
-// gaps.c
-void sp_onnx_note_gap(sp_onnx_reader *r, const char *cause, const char *place);
-void sp_onnx_report_gaps(sp_onnx_reader *r);  // Fails if there are any.
+static inline void sp_onnx_note_gap(sp_onnx_reader *r, const char *cause, const char *place) {
+  sp_note_gap(r->arena, &r->gaps, cause, place, r->visit);
+}
 
 // inputs.c
 void sp_onnx_read_inputs(sp_onnx_reader *r, sp_onnx_scope *scope);

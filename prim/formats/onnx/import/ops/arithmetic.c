@@ -126,7 +126,10 @@ static sp_value error_function(const sp_onnx_node *node) {
 static sp_value cast_to(const sp_onnx_node *node, sp_dtype dtype) {
   sp_onnx_ignore(node, "saturate");
   sp_onnx_ignore(node, "round_mode");
-  return sp_onnx_cast(sp_onnx_input(node, 0), dtype);
+  sp_value x = sp_onnx_input(node, 0);
+  // ONNX leaves a float out of range undefined, but in its own tests one wraps to 4 bits.
+  if (sp_is_packed(dtype) && sp_is_float(x->dtype)) x = sp_cast(x, SP_I32);
+  return sp_cast_sizes(x, dtype);
 }
 
 static sp_value cast(const sp_onnx_node *node) {

@@ -126,7 +126,7 @@ static sp_value reverse_sequence(const sp_onnx_node *node) {
 static sp_value one_hot(const sp_onnx_node *node) {
   sp_function *f = node->f;
   sp_value indices = sp_cast(sp_onnx_input(node, 0), SP_I64), values = sp_onnx_input(node, 2);
-  sp_dim depth = sp_size_from(sp_onnx_cast(sp_onnx_input(node, 1), SP_I64));
+  sp_dim depth = sp_size_from(sp_cast_sizes(sp_onnx_input(node, 1), SP_I64));
   sp_check(f, sp_dim_ge(depth, 1), "the depth must be positive");
   sp_require_shape(values, SP_SHAPE(f, sp_size_of(f, 2)), "the values must be off and on");
   int axis = sp_onnx_axis_attr(node, -1, indices->rank + 1);

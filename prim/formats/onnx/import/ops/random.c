@@ -1,21 +1,8 @@
 // Random tensors and Dropout.
 #include <math.h>
 
+#include "prim/formats/import/seed.h"
 #include "prim/formats/onnx/import/reader.h"
-
-// Any large odd number: it keeps one node's seeds apart from the next node's.
-#define NODE_STEP UINT64_C(0xd1342543de82ef95)
-
-static sp_value seed_parameter(const sp_onnx_node *node) {
-  sp_function *f = node->f;
-  for (int i = 0; i < f->parameters.count; i++) {
-    sp_value input = f->parameters.items[i];
-    if (sp_is_seed(input)) return input;
-    if (sp_same_text(input->name, SP_SEED_NAME))
-      sp_onnx_refuse(node, "an input named '%s' that is not one int64", SP_SEED_NAME);
-  }
-  return sp_add_parameter(f, SP_SEED_NAME, &(sp_type){SP_I64});
-}
 
 // Dropout's seed is an integer. The others' is a float, of which every bit counts.
 static int64_t listed_seed(const sp_onnx_node *node) {
@@ -27,7 +14,7 @@ static int64_t listed_seed(const sp_onnx_node *node) {
 
 static sp_value seed_of(const sp_onnx_node *node) {
   if (sp_onnx_has(node, "seed")) return sp_constant(node->f, SP_I64, SP_ARG(listed_seed(node)));
-  return sp_add(seed_parameter(node), (int64_t)(NODE_STEP * (uint64_t)node->reader->visit));
+  return sp_seed_for(sp_seed_parameter(node->f), node->reader->visit);
 }
 
 // The attributes `shape` and `dtype`. The ops that end in Like take both from their input.
@@ -111,7 +98,7 @@ static sp_value drop_at_variable_rate(const sp_onnx_node *node, sp_value rate) {
 static void dropout(const sp_onnx_node *node) {
   sp_value x = sp_onnx_input(node, 0), rate = dropout_rate(node), y = x;
   sp_onnx_reals known;
-  bool is_known = sp_onnx_known(rate, &known), drops = !is_known || known.items[0] != 0;
+  bool is_known = sp_known_numbers(rate, &known), drops = !is_known || known.items[0] != 0;
   if (!is_known) {
     y = sp_cast(drop_at_variable_rate(node, rate), x->dtype);
   } else if (drops) {

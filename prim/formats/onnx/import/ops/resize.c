@@ -33,7 +33,7 @@ static void from_scales(const sp_onnx_node *node, sp_resampling *how, int index)
   sp_value scales = sp_onnx_ranked_input(node, index, 1, 1);
   sp_onnx_reals known;
   if (scales->dtype != SP_F32) sp_onnx_reject(node, "'scales' must be f32");
-  if (sp_onnx_known(scales, &known)) {
+  if (sp_known_numbers(scales, &known)) {
     from_known_scales(node, how, known);
     return;
   }

@@ -56,7 +56,7 @@ static sp_value float_range(const sp_onnx_node *node) {
   sp_value start = sp_onnx_scalar(node, 0), delta = sp_onnx_scalar(node, 2);
   sp_value span = sp_cast(sp_sub(sp_onnx_scalar(node, 1), start), SP_F64);
   sp_value steps = sp_unary("ceil", sp_div(span, sp_cast(delta, SP_F64)));
-  sp_dim count = sp_size_from(sp_onnx_cast(steps, SP_I64));
+  sp_dim count = sp_size_from(sp_cast_sizes(steps, SP_I64));
   sp_check(node->f, sp_dim_and(sp_dim_lt(count, INT64_MAX), sp_dim_gt(count, -INT64_MAX)),
            "the step must not be 0, and the bounds must be finite");
   sp_value index =

@@ -1,8 +1,8 @@
-// What small tensors hold before the model runs. Exporters compute sizes in floats, such as
-// floor(float(h) * 0.5), and keep scales in initializers, which are weights and so never fold.
-#include <math.h>
+// Exporters compute sizes in floats, such as floor(float(h) * 0.5), and keep scales in weights,
+// which never fold.
+#include "prim/formats/import/known.h"
 
-#include "prim/formats/onnx/import/import.h"
+#include <math.h>
 
 // Bounds the walk, which meets a shared operand once for each use.
 enum { MAX_STEPS = 256, MAX_DENOMINATOR = 1 << 24 };
@@ -62,9 +62,9 @@ static sp_value frozen(sp_value x, int *steps) {
   return x->data ? x : NULL;
 }
 
-bool sp_onnx_known(sp_value x, sp_onnx_reals *numbers) {
+bool sp_known_numbers(sp_value x, sp_reals *numbers) {
   sp_tensor tensor;
-  *numbers = (sp_onnx_reals){0};
+  *numbers = (sp_reals){0};
   if (!is_small(x, &tensor)) return false;
   if (!sp_element_count(&tensor)) return true;
   x = frozen(x, &(int){MAX_STEPS});
@@ -120,12 +120,32 @@ static sp_value without_wrapping(exact_walk *walk, sp_value x) {
   return x->contents && (!is_i32 || note_fit_in_i32(walk, x)) ? x : NULL;
 }
 
-sp_value sp_onnx_as_sizes(sp_value x) {
+// x, or the same numbers in i64 if that makes them expressions.
+static sp_value as_sizes(sp_value x) {
   exact_walk walk = {x->function, MAX_STEPS};
   sp_value wide = x->contents ? NULL : without_wrapping(&walk, x);
   if (!wide) return x;
   check_conditions(&walk, "a size that is computed in int32 must fit it");
   return wide;
+}
+
+static sp_dim size_at(sp_value list, int i) {
+  const void *data = list->node && list->node->blob ? list->node->blob->data : list->data;
+  if (data) {
+    // The least integer is no dim, but is a common way to write "from the very start".
+    int64_t number = sp_load(&(sp_tensor){list->dtype, .data = (void *)data}, i).integer;
+    return sp_size_of(list->function, sp_greatest(number, -INT64_MAX));
+  }
+  if (list->contents) return sp_simplify(list->contents[i]);
+  return sp_size_from(
+      list->rank ? SP_OP(list->function, "get_slice", SP_ARG(list), SP_ATTR("index", i)) : list);
+}
+
+sp_dims sp_sizes_in(sp_value list, int count) {
+  sp_dims sizes = {0};
+  if (count) list = as_sizes(list);
+  for (int i = 0; i < count; i++) SP_PUSH(&list->function->arena, &sizes, size_at(list, i));
+  return sizes;
 }
 
 // ---- Shape arithmetic in floats
@@ -144,7 +164,7 @@ static bool is_exact(fraction x) {
   return x.numerators && (x.denominator & (x.denominator - 1)) == 0;
 }
 
-static fraction from_numbers(sp_value x, sp_onnx_reals numbers) {
+static fraction from_numbers(sp_value x, sp_reals numbers) {
   int64_t denominator = 1, numerators[SP_MAX_CONTENTS];
   for (int i = 0; i < numbers.count; i++) {
     if (!(fabs(numbers.items[i]) <= INT32_MAX)) return unknown;
@@ -254,11 +274,11 @@ static bool note_exactness(exact_walk *walk, fraction x, sp_dtype dtype) {
 
 static fraction fraction_of(exact_walk *walk, sp_value x) {
   sp_tensor tensor;
-  sp_onnx_reals numbers;
+  sp_reals numbers;
   if (!sp_is_wide_float(x->dtype) || --walk->steps < 0 || !is_small(x, &tensor) ||
       !sp_element_count(&tensor))
     return unknown;
-  if (sp_onnx_known(x, &numbers)) return from_numbers(x, numbers);
+  if (sp_known_numbers(x, &numbers)) return from_numbers(x, numbers);
   fraction found = from_node(walk, x);
   bool is_usable = found.numerators && found.numerators->contents &&
                    found.denominator <= MAX_DENOMINATOR && note_exactness(walk, found, x->dtype);
@@ -283,9 +303,7 @@ static void check_sizes_fit_i32(sp_value x) {
   }
 }
 
-sp_value sp_onnx_cast(sp_value x, sp_dtype dtype) {
-  // ONNX leaves a float out of range undefined, but in its own tests one wraps to 4 bits.
-  if (sp_is_packed(dtype) && sp_is_float(x->dtype)) x = sp_cast(x, SP_I32);
+sp_value sp_cast_sizes(sp_value x, sp_dtype dtype) {
   bool may_be_size = dtype == SP_I64 || dtype == SP_I32;
   sp_value integers = may_be_size && !x->data ? exact_integers(x) : NULL;
   if (integers && (dtype == SP_I64 || !integers->data)) x = integers;
