@@ -5,7 +5,12 @@
 #include "lower/prepare/prepare.h"
 #include "lower/translate/translate.h"
 
-static void translate(sp_lowering *l) { sp_translate_function(&l->graph, l->arena, l->f); }
+static void translate(sp_lowering *l) {
+  sp_translate_function(&l->graph, l->arena, l->f);
+  l->graph.donations.items = l->options.donations;
+  l->graph.donations.count = l->options.donation_count;
+}
+
 static void hoist(sp_lowering *l) { sp_hoist_constants(&l->graph, &l->setup); }
 static void store(sp_lowering *l) { sp_choose_stored(&l->fusion, &l->graph); }
 static void place(sp_lowering *l) { sp_place_defs(&l->fusion); }

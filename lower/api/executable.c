@@ -21,6 +21,7 @@ static void keep_tables(sp_executable *e, const sp_planner *p) {
                       .result_count = p->results.count,
                       .constant_count = p->constants.count};
   e->opaque_calls = KEEP(e, p->opaque_calls);
+  e->is_updating = p->is_updating;
   e->notes = KEEP(e, p->notes);
   for (int i = 0; i < p->notes.count; i++) {
     e->notes[i].kind = sp_arena_string(&e->arena, e->notes[i].kind);

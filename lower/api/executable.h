@@ -16,6 +16,7 @@ typedef struct sp_executable {
   sp_bytes *constant_bytes;
   SP_ARRAY(sp_blob *) blobs;  // It holds a reference to each.
   const sp_node **opaque_calls;
+  int is_updating;  // As in the planner.
   sp_spare_workspace spare_workspace;
   // For the profiler, whose instructions and slots follow the plan's.
   sp_launch_note *notes;

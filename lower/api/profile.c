@@ -77,7 +77,8 @@ static const char *shape_of(sp_arena *arena, const sp_profile *p, const sp_launc
 static void write_fixed(sp_text *text, int width, int decimals, double value) {
   const long long scale = decimals == 3 ? 1000 : 10,
                   scaled = (long long)(value * (double)scale + 0.5);
-  sp_writef(text, "%*lld.%0*lld", width - decimals - 1, scaled / scale, decimals, scaled % scale);
+  sp_writef(text, "%*lld.%0*lld", width ? width - decimals - 1 : 0, scaled / scale, decimals,
+            scaled % scale);
 }
 
 static void write_row(sp_text *text, const sp_profile *p, row r, double whole) {
@@ -199,8 +200,9 @@ char *sp_program_profile(const sp_program *program, int input_count, const sp_te
                   .runs = runs,
                   .trace_path = trace_path};
   sp_public_work(program->context, profile, &p);
-  for (int i = 0; p.results && i < program->executable->plan.result_count; i++)
-    sp_tensor_free(program->context, &p.results[i]);
+  for (int i = 0; p.results && i < program->executable->plan.result_count; i++) {
+    if (!program->donors || program->donors[i] < 0) sp_tensor_free(program->context, &p.results[i]);
+  }
   sp_release(program->context, p.results);
   return p.table;
 }

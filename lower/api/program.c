@@ -56,7 +56,7 @@ static void build_executable(sp_arena *arena, void *data) {
   program->executable = sp_allocate(program->context, sizeof *program->executable);
   *program->executable = (sp_executable){{program->context}};
   sp_retain_pool(cpus);
-  sp_lowering lowering = {arena, program->function, back_end->scratch_bytes};
+  sp_lowering lowering = {arena, program->function, back_end->scratch_bytes, program->options};
   sp_lower(&lowering);
   sp_link(program->executable, &lowering, back_end);
   if (!lowering.planner.opaque_calls.count) release_weights(program->function);
@@ -73,6 +73,7 @@ static void build(sp_program *program, const sp_function *function) {
   sp_require_runnable(program->function);
   if (backend == SP_BACKEND_AUTO && program->function->body_count)
     backend = program->options.backend = SP_BACKEND_REFERENCE;
+  sp_accept_donations(program);
   if (backend == SP_BACKEND_REFERENCE) {
     move_to_own_context(program);
   } else {
@@ -111,45 +112,6 @@ sp_program *sp_compile_sized(const sp_function *function, const sp_compile_optio
   SP_RETURN(function->context, sp_compile_function(function, &whole));
 }
 
-static bool same_type(const sp_tensor *a, const sp_tensor *b) {
-  return a->dtype == b->dtype && a->rank == b->rank &&
-         memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
-}
-
-static void fail_wrong_buffer(sp_arena *arena, void *wanted) {
-  const sp_tensor *tensor = wanted;
-  sp_text text = {arena};
-  sp_write_shape(&text, tensor->dtype, tensor->rank, tensor->shape);
-  sp_fail(arena->context, SP_ERROR_INVALID,
-          "a result is %s, but the buffer given for it has another type or shape", text.bytes);
-}
-
-static void require_aligned(sp_context *context, const sp_tensor *tensor) {
-  if ((uintptr_t)tensor->data & (sp_dtypes[tensor->dtype].size - 1))
-    sp_fail(context, SP_ERROR_INVALID, "a tensor's data is not aligned to its element size");
-}
-
-void *sp_result_buffer(sp_run *run, int index, const sp_tensor *wanted) {
-  sp_tensor *result = &run->results[index];
-  size_t bytes = sp_tensor_bytes(run->context, wanted);
-  if (result->data && !same_type(wanted, result))
-    sp_with_arena(run->context, fail_wrong_buffer, (void *)wanted);
-  if (!result->data) {
-    *result = *wanted;
-    result->data = NULL;
-    const sp_run_options *options = &run->options;
-    result->data = options->allocate_result
-                       ? options->allocate_result(options->user, index, result, bytes)
-                       : sp_allocate(run->context, bytes);
-    run->is_ours[index] = !options->allocate_result;
-    if (!result->data && bytes)
-      sp_fail(run->context, SP_ERROR_MEMORY, "out of memory: no buffer of %zu bytes for result %d",
-              bytes, index);
-  }
-  require_aligned(run->context, result);
-  return result->data;
-}
-
 static void run_reference(sp_arena *arena, void *data) {
   sp_run *run = data;
   const sp_function *f = run->program->function;
@@ -165,11 +127,18 @@ static void run_reference(sp_arena *arena, void *data) {
     }
     return;
   }
-  const sp_tensor *results = sp_interpret(arena, f, f->parameters.count, run->inputs);
+  sp_tensor *results =
+      SP_COPY(arena, sp_interpret(arena, f, f->parameters.count, run->inputs), f->results.count);
   for (int i = 0; i < f->results.count; i++) {
-    void *buffer = sp_result_buffer(run, i, &results[i]);
-    size_t bytes = sp_tensor_bytes(run->context, &results[i]);
-    if (bytes) memcpy(buffer, results[i].data, bytes);
+    sp_result_buffer(run, i, &results[i]);
+    // A result may be an input itself, which another is about to overwrite.
+    if (run->program->donors)
+      results[i].data =
+          sp_arena_copy(arena, results[i].data, sp_tensor_bytes(run->context, &results[i]), 1);
+  }
+  for (int i = 0; i < f->results.count; i++) {
+    const size_t bytes = sp_tensor_bytes(run->context, &results[i]);
+    if (bytes) memcpy(run->results[i].data, results[i].data, bytes);
   }
 }
 
@@ -184,8 +153,9 @@ static void check_arguments(const sp_run *run, int input_count, int result_count
   for (int i = 0; i < input_count && !run->workspace_size; i++) {
     if (sp_element_count(&run->inputs[i]))
       sp_require(run->context, run->inputs[i].data, "an input's data");
-    require_aligned(run->context, &run->inputs[i]);
+    sp_require_aligned(run->context, &run->inputs[i]);
   }
+  if (!run->workspace_size) sp_check_buffers(run);
 }
 
 // What the host passed, before it is checked.

@@ -11,6 +11,7 @@ struct sp_program {
   sp_function *function;  // Primitives only.
   sp_compile_options options;
   int workers;
+  int *donors;  // For each result, the input that is donated to it or -1. NULL if none is.
   sp_executable *executable;  // NULL for the reference evaluator,
   sp_context *own_context;    // which works in a context of its own, one run at a time.
   pthread_mutex_t turn;
@@ -33,6 +34,11 @@ typedef struct {
 sp_program *sp_compile_function(const sp_function *function, const sp_compile_options *options);
 sp_status sp_run_profiled(const sp_program *program, int input_count, const sp_tensor *inputs,
                           sp_tensor *results, sp_profile *profile, sp_error *error);
+
+// buffers.c
+void sp_accept_donations(sp_program *program);  // Checks those in its options, and copies them.
+void sp_require_aligned(sp_context *context, const sp_tensor *tensor);
+void sp_check_buffers(const sp_run *run);
 // Checks the caller's buffer for a result against `wanted`, or finds it one.
 void *sp_result_buffer(sp_run *run, int index, const sp_tensor *wanted);
 

@@ -106,13 +106,24 @@ static void run_opaque(sp_plan_run *plan, const sp_worker *w, const void *data) 
   }
 }
 
+static void warn_of_updates(sp_error *error) {
+  static const char warning[] = "; donated inputs may already have changed";
+  const size_t length = strnlen(error->message, sizeof error->message - sizeof warning);
+  memcpy(error->message + length, warning, sizeof warning);
+}
+
 static bool execute(hosted_run *r) {
   enum { ON_STACK = 2048 };
   const sp_plan *plan = r->plan.plan;
   sp_context *context = r->run->context;
   sp_guard guard;
-  if (SP_FAILED(context, &guard)) return false;
   i64 slots[ON_STACK];
+  if (SP_FAILED(context, &guard)) {
+    if (r->plan.slots && r->plan.slots[r->executable->is_updating])
+      warn_of_updates(&context->raised);
+    r->plan.slots = NULL;
+    return false;
+  }
   r->plan.slots = plan->slot_count <= ON_STACK
                       ? slots
                       : take_block(r, (size_t)plan->slot_count * sizeof *slots);

@@ -138,7 +138,8 @@ static bool has_total(const sp_sink *sink, int pass) {
 
 // Only results are streamed: what a later kernel reads is better left in the cache.
 static bool could_stream(const emitter *e, const sp_sink *sink, int pass) {
-  if (!is_in_pass(sink, pass) || sink->job->kind != SP_JOB_STORE || e->nest->is_epilogue)
+  if (!is_in_pass(sink, pass) || sink->job->kind != SP_JOB_STORE || e->nest->is_epilogue ||
+      e->nest->updates_an_input)
     return false;
   const sp_nest_access *access = sink->access;
   sp_dim stride = access->strides[e->rank - 1];
@@ -266,7 +267,8 @@ static bool may_have_tail(const emitter *e) {
 sp_bound_kernel *sp_emit_kernel(const sp_graph *g, const sp_nest *nest) {
   sp_bound_kernel *bound = SP_COPY(g->arena, &(sp_bound_kernel){nest}, 1);
   emitter state = {g, nest, bound, &bound->kernel, (int)nest->loops.rank}, *e = &state;
-  bound->kernel = (sp_kernel){.rank = e->rank, .has_tail = may_have_tail(e)};
+  bound->kernel = (sp_kernel){
+      .rank = e->rank, .has_tail = may_have_tail(e), .may_overwrite = nest->updates_an_input};
   for (int i = 0; i < nest->sinks.count; i++) {
     if (nest->sinks.items[i]->job->kind == SP_JOB_ROW)
       SP_PUSH(g->arena, &bound->kernel.totals, (sp_accumulator){0});

@@ -92,6 +92,7 @@ struct sp_job {
   bool is_per_row;  // It has no inner loops.
   const sp_formula *formula;
   const sp_affine *address;  // `to`, over the group's loops.
+  bool is_needless;          // Its place is a donated input that already holds its value.
   sp_nodes sources;          // The primitives in its formula.
 };
 
@@ -107,6 +108,7 @@ struct sp_group {
   sp_loop_order loops;
   const sp_chain *chain;
   int stage, size, mark;
+  bool updates_an_input;
   sp_groups needs, needed_by;
   struct sp_bound_kernel *kernel;  // NULL if no job needs one.
 };

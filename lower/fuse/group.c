@@ -2,7 +2,7 @@
 // same loops and the group's order among the others allows it. It never looks at an op's origin.
 #include <string.h>
 
-#include "lower/fuse/fuse.h"
+#include "lower/fuse/order.h"
 
 enum {
   MOST_JOBS = 32,
@@ -15,12 +15,9 @@ enum {
 typedef struct {
   sp_fusion *fusion;
   sp_arena *arena;
-  int visit;
+  sp_ordering order;
   sp_group *last_check;
-  // A chain's groups all need `opening`, which needs whatever they need from outside. Everything
-  // outside needs only `closing`. Neither has a job.
-  sp_group *opening;
-  sp_table closings;
+  sp_group *opening;  // Of the chain whose jobs are coming.
 } fuser;
 
 // What a job asks of its group.
@@ -79,29 +76,17 @@ const sp_job *sp_forwarding_job(const sp_group *group, const sp_formula *load) {
                                                                                         : NULL;
 }
 
-// ---- The order among groups
-
-static bool is_in(const sp_groups *groups, const sp_group *group) {
-  for (int i = groups->count - 1; i >= 0; i--) {
-    if (groups->items[i] == group) return true;
-  }
-  return false;
-}
-
-static void link_groups(fuser *f, sp_group *later, sp_group *earlier) {
-  SP_PUSH(f->arena, &later->needs, earlier);
-  SP_PUSH(f->arena, &earlier->needed_by, later);
-}
+// ---- What a job needs
 
 static void need(fuser *f, request *r, sp_group *group) {
   const sp_chain *own = r->job->chain;
-  if (group->chain && group->chain != own) group = sp_map_get_for(&f->closings, group->chain);
+  if (group->chain && group->chain != own) group = sp_map_get_for(&f->order.closings, group->chain);
   if (own && group->chain != own) {
-    if (!is_in(&f->opening->needs, group)) link_groups(f, f->opening, group);
+    if (!sp_is_among(&f->opening->needs, group)) sp_link_groups(&f->order, f->opening, group);
     return;
   }
-  if (group->mark == -f->visit) return;
-  group->mark = -f->visit;
+  if (group->mark == -f->order.visit) return;
+  group->mark = -f->order.visit;
   SP_PUSH(f->arena, &r->needs, group);
 }
 
@@ -118,7 +103,7 @@ static void need_memory(fuser *f, request *r, const sp_def *def) {
 static void find_needs(fuser *f, request *r) {
   const sp_job *job = r->job;
   const sp_def *def = job->def;
-  f->visit++;
+  f->order.visit++;
   if (job->chain) need(f, r, f->opening);
   if (job->chain && job->chain->visible_from.def) {
     need_memory(f, r, job->chain->visible_from.def);
@@ -135,20 +120,8 @@ static void find_needs(fuser *f, request *r) {
     need(f, r, f->last_check);
 }
 
-static bool search_later(const sp_groups *wanted, const sp_group *group, int visit, int *budget) {
-  for (int i = 0; i < group->needed_by.count; i++) {
-    sp_group *later = group->needed_by.items[i];
-    if (later->mark == visit) continue;
-    later->mark = visit;
-    if (--*budget < 0 || is_in(wanted, later) || search_later(wanted, later, visit, budget))
-      return true;
-  }
-  return false;
-}
-
-// Whether any of `wanted` must wait for the group. If the search is long, it says yes.
 static bool blocks(fuser *f, const sp_group *group, sp_groups wanted) {
-  return search_later(&wanted, group, ++f->visit, &(int){SEARCH_BUDGET});
+  return sp_blocks(&f->order, group, wanted, SEARCH_BUDGET);
 }
 
 // ---- Which group a job joins
@@ -195,7 +168,8 @@ static bool writes_what_it_overwrites(const sp_job *job, const sp_group *group) 
 
 static bool can_join(fuser *f, request *r, sp_group *group) {
   sp_job *job = r->job;
-  const bool is_needed = is_in(&r->needs, group), is_epilogue = kind_of(group) == SP_JOB_CONTRACT;
+  const bool is_needed = sp_is_among(&r->needs, group),
+             is_epilogue = kind_of(group) == SP_JOB_CONTRACT;
   bool is_per_row;
   if (kind_of(group) == SP_JOB_ROUTINE || group->stage != job->stage ||
       group->chain != job->chain || group->jobs.count == MOST_JOBS ||
@@ -294,8 +268,8 @@ static void adopt(fuser *f, sp_group *group, const sp_loop_order *loops, sp_grou
   }
   const bool is_new = !group->needs.count;
   for (int i = 0; i < needs.count; i++) {
-    if (needs.items[i] != group && (is_new || !is_in(&group->needs, needs.items[i])))
-      link_groups(f, group, needs.items[i]);
+    if (needs.items[i] != group && (is_new || !sp_is_among(&group->needs, needs.items[i])))
+      sp_link_groups(&f->order, group, needs.items[i]);
   }
 }
 
@@ -314,7 +288,8 @@ static void try_to_absorb(fuser *f, sp_group *group, sp_group *other) {
   if (group->jobs.count + other->jobs.count > MOST_JOBS || group->size + other->size > MOST_SIZE ||
       !fits(&r, group, &(bool){false}))
     return;
-  if (is_in(&other->needs, group) || (other->needs.count && blocks(f, group, other->needs))) return;
+  if (sp_is_among(&other->needs, group) || (other->needs.count && blocks(f, group, other->needs)))
+    return;
   adopt(f, group, &other->loops, other->needs, other->size);
   for (int i = 0; i < other->jobs.count; i++) add_job(f, group, other->jobs.items[i]);
   other->jobs.count = 0;
@@ -349,10 +324,11 @@ static void change_chain(fuser *f, const sp_chain *next, int stage) {
   if (f->opening) {
     sp_group *closing = add_group(f, (sp_group){.stage = f->opening->stage});
     for (int i = 0; i < f->opening->needed_by.count; i++)
-      link_groups(f, closing, f->opening->needed_by.items[i]);
-    sp_map_set_for(f->arena, &f->closings, f->opening->chain, closing);
+      sp_link_groups(&f->order, closing, f->opening->needed_by.items[i]);
+    sp_map_set_for(f->arena, &f->order.closings, f->opening->chain, closing);
   }
   f->opening = next ? add_group(f, (sp_group){.chain = next, .stage = stage}) : NULL;
+  if (next) sp_map_set_for(f->arena, &f->order.openings, next, f->opening);
 }
 
 static void fuse(fuser *f, sp_job *job) {
@@ -367,33 +343,10 @@ static void fuse(fuser *f, sp_job *job) {
   join(f, &r, group);
 }
 
-// A group may have come to need a later one, which then moves ahead of it.
-static void sort_groups(fuser *f) {
-  const sp_groups *all = &f->fusion->groups;
-  sp_groups sorted = {0}, stack = {0};
-  const int opened = ++f->visit, done = ++f->visit;
-  for (int i = 0; i < all->count; i++) {
-    SP_PUSH(f->arena, &stack, all->items[i]);
-    while (stack.count) {
-      sp_group *group = stack.items[stack.count - 1];
-      if (group->mark == opened && group->jobs.count) SP_PUSH(f->arena, &sorted, group);
-      if (group->mark >= opened) {
-        group->mark = done;
-        stack.count--;
-        continue;
-      }
-      group->mark = opened;
-      for (int j = group->needs.count - 1; j >= 0; j--) {
-        if (group->needs.items[j]->mark < opened) SP_PUSH(f->arena, &stack, group->needs.items[j]);
-      }
-    }
-  }
-  f->fusion->groups = sorted;
-}
-
 void sp_group_jobs(sp_fusion *fusion) {
-  fuser f = {fusion, fusion->g->arena};
+  fuser f = {fusion, fusion->g->arena, {fusion->g->arena}};
   for (int i = 0; i < fusion->jobs.count; i++) fuse(&f, fusion->jobs.items[i]);
   change_chain(&f, NULL, 0);
-  sort_groups(&f);
+  sp_update_in_place(fusion, &f.order);
+  fusion->groups = sp_sort_groups(&f.order, fusion->groups);
 }

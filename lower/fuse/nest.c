@@ -81,7 +81,8 @@ static void add_sink(builder *b, const sp_job *job) {
   if (job->kind == SP_JOB_ROW)
     sink->result = add_value(b, (sp_nest_value){.sink = sink, .type = sink->value->type});
   sp_map_set_for(b->g->arena, &b->results, job, sink->result);
-  if (buffer->is_read || buffer->place == SP_IN_RESULT || job->kind == SP_JOB_COLUMN) {
+  const bool is_wanted = buffer->is_read || buffer->place == SP_IN_RESULT;
+  if ((is_wanted && !job->is_needless) || job->kind == SP_JOB_COLUMN) {
     sink->access = add_access(b, job->kind == SP_JOB_COLUMN ? SP_AT_PARTIALS : SP_AT_MEMORY, buffer,
                               job->address);
     sink->access->is_written = true;
@@ -264,6 +265,7 @@ static void plan_passes(builder *b) {
   for (int pass = 0; pass <= count; pass++) {
     for (int i = 0; i < nest->sinks.count; i++) {
       sp_sink *sink = nest->sinks.items[i];
+      if (nest->updates_an_input && sink->job->kind == SP_JOB_STORE) sink->pass = count - 1;
       if (sink->job->is_per_row) sink->pass = count;
       if (sink->pass == pass) schedule(b, sink->value, pass);
     }
@@ -275,6 +277,7 @@ static sp_bound_kernel *build_kernel(const sp_graph *g, const sp_group *group) {
   *nest = (sp_nest){.group_loops = group->loops.rows,
                     .outer_loops = group->loops.inner,
                     .chain = group->chain,
+                    .updates_an_input = group->updates_an_input,
                     .is_epilogue = group->jobs.items[0]->kind == SP_JOB_CONTRACT};
   for (int loop = 0; loop < group->domain->rank; loop++)
     sp_append_extent(g, &nest->loops, group->domain->extents[group->loops.order[loop]]);

@@ -5,6 +5,7 @@
 
 #include "lower/loop/ir.h"
 #include "prim/passes/passes.h"
+#include "symprim/lower.h"
 
 // The extents of some loops, or of a def's axes. Interned.
 typedef struct {
@@ -129,6 +130,7 @@ typedef struct sp_graph {
   SP_ARRAY(sp_view) results;  // In row-major order of their domains.
   SP_ARRAY(sp_staged_check) checks;
   sp_ints result_stages;
+  SP_ARRAY(const sp_donation) donations;
   bool is_setup;  // It has none of the function's inputs or results.
   int stage_count;
   sp_table *interned;

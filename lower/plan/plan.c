@@ -80,6 +80,9 @@ static void plan_launch(sp_planner *p, int *next) {
 
 static void add_launch_instruction(sp_planner *p, int index) {
   const sp_group *group = p->launched.items[index];
+  if (group && group->updates_an_input)
+    add_instruction(
+        p, (sp_plan_instruction){PLAN_ADD, p->is_updating, sp_slot_of(p, 0), sp_slot_of(p, 1)});
   if (group && group->chain) return;
   add_instruction(p, (sp_plan_instruction){.op = PLAN_LAUNCH, .a = index});
   const sp_job *job = group ? group->jobs.items[0] : NULL;
@@ -87,6 +90,23 @@ static void add_launch_instruction(sp_planner *p, int index) {
   sp_plan_range_failure(
       p, job->def,
       (const sp_index_reading_launch *)(p->words.items + p->launches.items[index].record));
+}
+
+typedef SP_ARRAY(sp_plan_instruction) instructions;
+
+// For the donated results that could not be written in place.
+static instructions plan_final_copies(sp_planner *p) {
+  instructions copies = {0};
+  for (int i = 0; p->stage + 1 == p->g->stage_count && i < p->g->results.count; i++) {
+    const sp_buffer *buffer = p->fusion->results.items[i];
+    if (buffer->place == SP_IN_RESULT) continue;
+    const int elements = sp_slot_product(p, buffer->shape->extents, (int)buffer->shape->rank);
+    SP_PUSH(p->arena, &copies,
+            (sp_plan_instruction){
+                PLAN_COPY, p->results.items[i].address, sp_pointer_to(p, buffer, NULL),
+                sp_slot_times(p, elements, (int64_t)sp_dtypes[buffer->def->dtype].size)});
+  }
+  return copies;
 }
 
 static void plan_stage(sp_planner *p, int *next) {
@@ -97,6 +117,7 @@ static void plan_stage(sp_planner *p, int *next) {
   sp_plan_stage_checks(p);
   plan_results(p);
   while (*next < groups->count && groups->items[*next]->stage == p->stage) plan_launch(p, next);
+  const instructions copies = plan_final_copies(p);
   const int bytes =
       sp_lay_out(p, &p->workspace, sp_slot_op(p, PLAN_MUL, p->scratch_bytes, PLAN_WORKERS_SLOT));
   sp_plan_check(p, sp_slot_op(p, PLAN_LESS, bytes, sp_slot_of(p, INT64_MAX / 2)), NULL,
@@ -106,6 +127,7 @@ static void plan_stage(sp_planner *p, int *next) {
   for (int i = 0; p->stage == 0 && i < p->input_addresses.count; i++)
     add_instruction(p, (sp_plan_instruction){PLAN_INPUT_ADDRESS, p->input_addresses.items[i], i});
   for (int i = first_launch; i < p->launches.count; i++) add_launch_instruction(p, i);
+  for (int i = 0; i < copies.count; i++) add_instruction(p, copies.items[i]);
 }
 
 void sp_make_plan(sp_planner *p, const sp_fusion *fusion,
@@ -113,6 +135,7 @@ void sp_make_plan(sp_planner *p, const sp_fusion *fusion,
   const sp_graph *g = fusion->g;
   *p = (sp_planner){.arena = g->arena, .fusion = fusion, .g = g, .kernel_scratch = kernel_scratch};
   sp_new_slot(p);  // PLAN_WORKERS_SLOT
+  p->is_updating = sp_new_slot(p);
   sp_find_packable_constants(p);
   if (!g->is_setup) sp_plan_inputs(p);
   for (int next = 0; p->stage < g->stage_count; p->stage++) plan_stage(p, &next);

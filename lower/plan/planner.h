@@ -68,6 +68,7 @@ typedef struct {
   SP_ARRAY(sp_plan_constant) constants;
   SP_ARRAY(sp_launch_note) notes;
   sp_nodes opaque_calls;
+  int is_updating;                    // A slot that is 1 once a donated input may have changed.
   int instruction_count, slot_count;  // Without the profiler's, which come last.
 
   // While they are made.

@@ -62,6 +62,9 @@ void sp_print_plan(sp_text *text, const sp_planner *p) {
         sp_writef(text, "stage %d, with %s bytes of workspace", i->a,
                   slot_text(p, p->stages.items[i->a].bytes));
         break;
+      case PLAN_COPY:
+        sp_writef(text, "copy %s bytes to the result at s%d", slot_text(p, i->b), i->result);
+        break;
       case PLAN_LAUNCH: write_launch(text, p, i->a); break;
       default:
         sp_writef(text, "s%d = %s(%s, %s)", i->result, names[i->op], slot_text(p, i->a),

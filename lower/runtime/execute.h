@@ -55,6 +55,10 @@ static int execute_plan(sp_plan_run *run) {
         if (!start_stage(&w, i->a)) return PLAN_STOPPED;
         if (run->wants_shapes) return PLAN_DONE;
         break;
+      case PLAN_COPY:
+        if (slots[i->b])
+          __builtin_memcpy(moved(0, slots[i->result]), pointer_at(&w, i->a), (u64)slots[i->b]);
+        break;
       case PLAN_LAUNCH: launch(&w, i->a); break;
       default: slots[i->result] = sp_plan_compute(i->op, slots[i->a], slots[i->b]);
     }

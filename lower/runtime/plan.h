@@ -27,6 +27,7 @@ typedef enum {
   PLAN_INPUT_ADDRESS,  // slots[result] = the address of input a
   PLAN_CHECK,          // Fails with message b unless slots[a] is 1.
   PLAN_STAGE,          // Starts stage a: finds its results and its workspace.
+  PLAN_COPY,           // slots[b] bytes, from pointer a to the address in slots[result].
   PLAN_LAUNCH,         // Runs launch a.
 } sp_plan_op;
 

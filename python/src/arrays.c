@@ -1,8 +1,6 @@
 // Between arrays and tensors.
 #include "core.h"
 
-enum { ALIGNMENT = 64, WORTH_ALIGNING = 1 << 14 };
-
 static const struct {
   sp_dtype crosses_as;
   int numpy;
@@ -35,18 +33,14 @@ static size_t bytes_of(const sp_tensor *tensor) {
 
 // ---- Results
 
-// A large array starts on a cache line, where whole lines can be written without being read.
-PyObject *new_array(const sp_tensor *like) {
-  size_t bytes = bytes_of(like);
-  if (bytes < WORTH_ALIGNING)
-    return PyArray_SimpleNew(like->rank, like->shape, types[like->dtype].numpy);
-  PyObject *base = PyArray_SimpleNew(1, &(npy_intp){(npy_intp)bytes + ALIGNMENT}, NPY_UINT8);
-  if (!base) return NULL;
-  char *data = PyArray_DATA((PyArrayObject *)base);
-  PyObject *array = PyArray_SimpleNewFromData(like->rank, like->shape, types[like->dtype].numpy,
-                                              data + -(uintptr_t)data % ALIGNMENT);
-  if (!array) Py_DECREF(base);
-  if (array && PyArray_SetBaseObject((PyArrayObject *)array, base) != 0) Py_CLEAR(array);
+PyObject *view_as_array(const sp_tensor *tensor, PyObject *owner) {
+  const bool is_view = numpy_has(tensor->dtype);
+  PyObject *array = is_view ? PyArray_SimpleNewFromData(tensor->rank, tensor->shape,
+                                                        types[tensor->dtype].numpy, tensor->data)
+                            : copy_to_array(tensor);
+  if (!array || !is_view) Py_DECREF(owner);
+  if (array && is_view && PyArray_SetBaseObject((PyArrayObject *)array, owner) != 0)
+    Py_CLEAR(array);
   return array;
 }
 
@@ -56,7 +50,7 @@ PyObject *copy_to_array(const sp_tensor *tensor) {
   if (widens &&
       sp_tensor_convert(module_context, tensor, types[tensor->dtype].crosses_as, &wide) != SP_OK)
     return raise_context_error(module_context);
-  PyObject *array = new_array(&wide);
+  PyObject *array = PyArray_SimpleNew(wide.rank, wide.shape, types[wide.dtype].numpy);
   if (array && bytes_of(&wide))
     memcpy(PyArray_DATA((PyArrayObject *)array), wide.data, bytes_of(&wide));
   if (widens) sp_tensor_free(module_context, &wide);
@@ -221,6 +215,34 @@ PyObject *read_input(PyObject *object, sp_dtype dtype, int index, sp_tensor *ten
   PyObject *owner = narrow(array, dtype, index, tensor);
   Py_DECREF(array);
   return owner;
+}
+
+static PyObject *writable_array(PyObject *object, sp_dtype dtype, sp_tensor *tensor) {
+  PyArrayObject *array =
+      (PyArrayObject *)(PyArray_Check(object) ? Py_NewRef(object) : from_dlpack(object));
+  const bool fits = array && holds(array, dtype) && PyArray_ISCARRAY(array) &&
+                    8 * PyArray_ITEMSIZE(array) == sp_dtype_bits(dtype) &&
+                    PyArray_NDIM(array) <= SP_MAX_RANK;
+  if (!fits) {
+    Py_XDECREF(array);
+    return NULL;
+  }
+  *tensor = (sp_tensor){dtype, PyArray_NDIM(array), .data = PyArray_DATA(array)};
+  for (int axis = 0; axis < tensor->rank; axis++) tensor->shape[axis] = PyArray_DIM(array, axis);
+  return (PyObject *)array;
+}
+
+PyObject *read_buffer(PyObject *object, sp_dtype dtype, const char *kind, int index,
+                      sp_tensor *tensor) {
+  PyObject *owner = numpy_has(dtype) || PyArray_Check(object)
+                        ? writable_array(object, dtype, tensor)
+                        : read_narrow_dlpack(object, dtype, index, tensor);
+  if (owner && !numpy_has(dtype) && !PyArray_Check(object) && !PyCapsule_CheckExact(owner))
+    Py_CLEAR(owner);  // It is a copy.
+  if (owner || (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))) return owner;
+  PyErr_Clear();
+  return PyErr_Format(error_type, "%s %d must be a writable, contiguous array of %s", kind, index,
+                      sp_dtype_name(dtype));
 }
 
 PyObject *read_weight(PyObject *object, sp_dtype dtype, const char *name, sp_tensor *tensor) {

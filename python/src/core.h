@@ -92,13 +92,35 @@ int as_value(PyObject *capsule, void *h);
 extern PyTypeObject program_type;
 PyObject *compile_program(PyObject *module, PyObject *arguments);
 
+// results.c
+typedef struct result_block result_block;
+extern PyTypeObject result_block_type;
+
+// A program's blocks whose arrays have died. It is used only with the GIL held.
+typedef struct {
+  Py_ssize_t references;
+  result_block *spare;
+  size_t room;  // It keeps no more than the latest run gave out.
+} result_pool;
+
+// These two need no GIL. The first returns the block's data, or NULL if there is no memory.
+void *take_block(result_block **spare, size_t bytes, result_block **taken);
+void free_blocks(result_block *list);
+PyObject *adopt_block(result_pool *pool, result_block *block);  // Makes it an object.
+void release_pool(result_pool *pool);
+
 // arrays.c
 // NumPy has no bf16, i4 or u4, so those cross as f32, i8 and u8.
 bool numpy_has(sp_dtype dtype);
-PyObject *new_array(const sp_tensor *like);
+// An array over the tensor's own data, whose owner's reference it takes. It is a copy if NumPy
+// lacks the type.
+PyObject *view_as_array(const sp_tensor *tensor, PyObject *owner);
 PyObject *copy_to_array(const sp_tensor *tensor);
 // Returns the object that owns the tensor's data.
 PyObject *read_input(PyObject *object, sp_dtype dtype, int index, sp_tensor *tensor);
+// The same for an array that a run writes to, which therefore cannot be converted or copied.
+PyObject *read_buffer(PyObject *object, sp_dtype dtype, const char *kind, int index,
+                      sp_tensor *tensor);
 PyObject *read_weight(PyObject *object, sp_dtype dtype, const char *name, sp_tensor *tensor);
 // What messages call an input. It lasts until the next call.
 const char *input_label(int index);

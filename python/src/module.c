@@ -282,7 +282,7 @@ PyMODINIT_FUNC PyInit__core(void) {
       (PyModule_AddFunctions(module, building_methods) ||
        PyModule_AddFunctions(module, dim_methods) ||
        PyModule_AddFunctions(module, walking_methods) || PyModule_AddType(module, &program_type) ||
-       PyModule_AddObjectRef(module, "Error", error_type) ||
+       PyType_Ready(&result_block_type) || PyModule_AddObjectRef(module, "Error", error_type) ||
        PyModule_AddStringConstant(module, "version", sp_version()))) {
     Py_CLEAR(module);
   }

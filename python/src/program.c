@@ -3,79 +3,127 @@
 
 enum { ON_STACK = 24 };
 
+// An input or a result.
+typedef struct {
+  sp_dtype dtype;
+  int partner;  // In a donation; or -1.
+} port;
+
 typedef struct {
   PyVarObject head;
   vectorcallfunc call;
   sp_program *program;
   family *kin;
-  int result_count;
-  sp_dtype input_types[];
+  result_pool *pool;
+  int input_count, result_count;
+  port ports[];  // The inputs, and then the results.
 } program_object;
 
-// The library allocates the others, which are copied afterwards.
-static bool is_written_in_place(const sp_tensor *result) {
-  for (int axis = 0; axis < result->rank; axis++) {
-    if (result->shape[axis] == SP_SIZE_FROM_DATA) return false;
-  }
-  return numpy_has(result->dtype);
+// What holds one tensor's data during a call.
+typedef struct {
+  PyObject *owner;
+  PyObject *given;  // The caller's own object, if the run writes to it.
+  result_block *block;
+} holder;
+
+// One call. The results follow the inputs in both arrays.
+typedef struct {
+  signal_watch watch;  // First, for the `cancelled` callback.
+  const program_object *self;
+  sp_tensor *tensors;
+  holder *holders;
+  result_block *spare;
+} call_state;
+
+static void *allocate_result(void *user, int index, const sp_tensor *result, size_t bytes) {
+  call_state *c = user;
+  return take_block(&c->spare, bytes, &c->holders[c->self->input_count + index].block);
 }
 
-static PyObject *run(const program_object *self, sp_tensor *inputs, void *unused) {
-  int input_count = (int)Py_SIZE(self), count = self->result_count;
-  sp_tensor *results = inputs + input_count;
+static PyObject *wrap_result(const call_state *c, int index) {
+  const int at = c->self->input_count + index, donor = c->self->ports[at].partner;
+  holder *h = &c->holders[at];
+  if (h->given || donor >= 0) return Py_NewRef(h->given ? h->given : c->holders[donor].given);
+  PyObject *owner = adopt_block(c->self->pool, h->block);
+  h->block = NULL;
+  return view_as_array(&c->tensors[at], owner);
+}
+
+static bool read_buffers(call_state *c, PyObject *const *buffers) {
+  for (int i = 0, at = c->self->input_count; buffers && i < c->self->result_count; i++, at++) {
+    if (buffers[i] == Py_None) continue;
+    c->holders[at].given = buffers[i];
+    c->holders[at].owner = read_buffer(buffers[i], c->self->ports[at].dtype, "the buffer of result",
+                                       i, &c->tensors[at]);
+    if (!c->holders[at].owner) return false;
+  }
+  return true;
+}
+
+static PyObject *run(call_state *c, void *buffers) {
+  const program_object *self = c->self;
+  if (!read_buffers(c, buffers)) return NULL;
   sp_error error;
-  if (sp_program_shapes(self->program, input_count, inputs, count, results, NULL, &error) != SP_OK)
-    return raise_error(&error);
-  PyObject *arrays = PyTuple_New(count);
-  for (int i = 0; arrays && i < count; i++) {
-    if (!is_written_in_place(&results[i])) continue;
-    PyObject *array = new_array(&results[i]);
+  const sp_run_options options = {
+      .allocate_result = allocate_result, .user = c, .cancelled = handler_has_raised};
+  c->spare = self->pool->spare;
+  self->pool->spare = NULL;
+  self->pool->room = 0;
+  release_gil(&c->watch);
+  const sp_status status =
+      sp_program_run(self->program, self->input_count, c->tensors, self->result_count,
+                     c->tensors + self->input_count, &options, &error);
+  free_blocks(c->spare);
+  take_gil(&c->watch);
+  if (status != SP_OK) return raise_error(&error);
+  PyObject *arrays = PyErr_Occurred() ? NULL : PyTuple_New(self->result_count);
+  for (int i = 0; arrays && i < self->result_count; i++) {
+    PyObject *array = wrap_result(c, i);
     PyTuple_SET_ITEM(arrays, i, array);
-    if (array) results[i].data = PyArray_DATA((PyArrayObject *)array);
     if (!array) Py_CLEAR(arrays);
   }
-  if (!arrays) return NULL;
-  signal_watch watch;
-  sp_run_options options = {.cancelled = handler_has_raised, .user = &watch};
-  release_gil(&watch);
-  sp_status status =
-      sp_program_run(self->program, input_count, inputs, count, results, &options, &error);
-  take_gil(&watch);
-  for (int i = 0; i < count && status == SP_OK; i++) {
-    if (PyTuple_GET_ITEM(arrays, i)) continue;
-    if (!PyErr_Occurred()) PyTuple_SET_ITEM(arrays, i, copy_to_array(&results[i]));
-    sp_tensor_free(module_context, &results[i]);
-  }
-  if (status != SP_OK) raise_error(&error);
-  if (PyErr_Occurred()) Py_CLEAR(arrays);
   return arrays;
 }
 
-// What is done with the inputs once they are read. There is room for the results after them.
-typedef PyObject *input_user(const program_object *self, sp_tensor *tensors, void *data);
+static bool read_inputs(call_state *c, PyObject *const *arguments) {
+  for (int i = 0; i < c->self->input_count; i++) {
+    const port *p = &c->self->ports[i];
+    c->holders[i].given = arguments[i];
+    c->holders[i].owner = p->partner < 0 ? read_input(arguments[i], p->dtype, i, &c->tensors[i])
+                                         : read_buffer(arguments[i], p->dtype, "the donated input",
+                                                       i, &c->tensors[i]);
+    if (!c->holders[i].owner) return false;
+  }
+  return true;
+}
 
+// Reads the inputs, and then calls `use`.
 static inline PyObject *with_inputs(const program_object *self, PyObject *const *arguments,
-                                    Py_ssize_t given, input_user *use, void *data) {
-  int count = (int)Py_SIZE(self), read = 0;
-  if (given != count) {
+                                    Py_ssize_t given, PyObject *(*use)(call_state *c, void *data),
+                                    void *data) {
+  if (given != self->input_count) {
     return PyErr_Format(error_type, "the function takes %d inputs, by position, but %zd were given",
-                        count, given);
+                        self->input_count, given);
   }
   sp_tensor few_tensors[ON_STACK];
-  PyObject *few_owners[ON_STACK];
-  size_t total = (size_t)count + (size_t)self->result_count;
-  sp_tensor *tensors = total <= ON_STACK
-                           ? few_tensors
-                           : PyMem_Malloc(total * (sizeof(sp_tensor) + sizeof(PyObject *)));
-  if (!tensors) return PyErr_NoMemory();
-  PyObject **owners = total <= ON_STACK ? few_owners : (PyObject **)(tensors + total);
-  while (read < count && (owners[read] = read_input(arguments[read], self->input_types[read], read,
-                                                    &tensors[read])))
-    read++;
-  memset(tensors + count, 0, (size_t)self->result_count * sizeof *tensors);
-  PyObject *outcome = read == count ? use(self, tensors, data) : NULL;
-  for (int i = 0; i < read; i++) Py_DECREF(owners[i]);
-  if (tensors != few_tensors) PyMem_Free(tensors);
+  holder few_holders[ON_STACK];
+  const size_t total = (size_t)Py_SIZE(self);
+  call_state c = {.self = self, .tensors = few_tensors, .holders = few_holders};
+  if (total > ON_STACK) {
+    if (!(c.tensors = PyMem_Malloc(total * (sizeof(sp_tensor) + sizeof(holder)))))
+      return PyErr_NoMemory();
+    c.holders = (holder *)(c.tensors + total);
+  }
+  for (size_t i = 0; i < total; i++) {
+    c.tensors[i].data = NULL;
+    c.holders[i] = (holder){0};
+  }
+  PyObject *outcome = read_inputs(&c, arguments) ? use(&c, data) : NULL;
+  for (size_t i = 0; i < total; i++) {
+    Py_XDECREF(c.holders[i].owner);
+    free_blocks(c.holders[i].block);
+  }
+  if (c.tensors != few_tensors) PyMem_Free(c.tensors);
   return outcome;
 }
 
@@ -87,16 +135,39 @@ static PyObject *call(PyObject *self, PyObject *const *arguments, size_t flagged
                      NULL);
 }
 
+// Tuples keep the arrays alive, whatever another thread does to the caller's lists.
+static PyObject *run_into(PyObject *object, PyObject *arguments, PyObject *keywords) {
+  static char *names[] = {"inputs", "out", NULL};
+  const program_object *self = (program_object *)object;
+  PyObject *inputs, *out = Py_None, *results = NULL;
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|O:run", names, &inputs, &out) ||
+      !(inputs = PySequence_Tuple(inputs)))
+    return NULL;
+  PyObject *buffers = out == Py_None ? NULL : PySequence_Tuple(out);
+  if (buffers && PyTuple_GET_SIZE(buffers) != self->result_count) {
+    PyErr_Format(error_type, "the function gives %d results, but `out` has %zd", self->result_count,
+                 PyTuple_GET_SIZE(buffers));
+  } else if (!PyErr_Occurred()) {
+    results = with_inputs(self, PySequence_Fast_ITEMS(inputs), PyTuple_GET_SIZE(inputs), run,
+                          buffers ? PySequence_Fast_ITEMS(buffers) : NULL);
+  }
+  Py_DECREF(inputs);
+  Py_XDECREF(buffers);
+  return results;
+}
+
 typedef struct {
   int runs;
   PyObject *trace;  // Bytes, or NULL.
 } profile_options;
 
-static PyObject *run_profiled(const program_object *self, sp_tensor *inputs, void *data) {
+static PyObject *run_profiled(call_state *c, void *data) {
+  const program_object *self = c->self;
   const profile_options *options = data;
   const char *trace = options->trace ? PyBytes_AS_STRING(options->trace) : NULL;
   if (!start_work(self->kin)) return NULL;
-  char *table = sp_program_profile(self->program, (int)Py_SIZE(self), inputs, options->runs, trace);
+  char *table =
+      sp_program_profile(self->program, self->input_count, c->tensors, options->runs, trace);
   finish_work(self->kin);
   return take_text(self->kin->context, table);
 }
@@ -119,6 +190,12 @@ static PyObject *profile(PyObject *self, PyObject *inputs, PyObject *keywords) {
 }
 
 static void free_program(PyObject *self) {
+  result_pool *pool = ((program_object *)self)->pool;
+  if (pool) {
+    free_blocks(pool->spare);
+    *pool = (result_pool){pool->references};
+  }
+  release_pool(pool);
   sp_program_free(((program_object *)self)->program);
   release_family(((program_object *)self)->kin);
   Py_TYPE(self)->tp_free(self);
@@ -135,6 +212,9 @@ static PyGetSetDef properties[] = {
     {"backend", get_backend, NULL, "'native', 'interpreter' or 'reference'."}, {NULL}};
 
 static PyMethodDef methods[] = {
+    {"run", (PyCFunction)(void (*)(void))run_into, METH_VARARGS | METH_KEYWORDS,
+     "run(inputs, out=None)\n--\n\n"
+     "As a call, but writes each result into its array in `out`, unless that is None."},
     {"profile", (PyCFunction)(void (*)(void))profile, METH_VARARGS | METH_KEYWORDS,
      "profile(*inputs, runs=10, trace=None)\n--\n\n"
      "A table of the kernels by time. `trace` is a path, for a file that Perfetto opens."},
@@ -144,8 +224,8 @@ PyTypeObject program_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "symprim.Program",
     .tp_doc = "A compiled function. Call it with arrays, for a tuple of new ones.",
-    .tp_basicsize = offsetof(program_object, input_types),
-    .tp_itemsize = sizeof(sp_dtype),
+    .tp_basicsize = offsetof(program_object, ports),
+    .tp_itemsize = sizeof(port),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .tp_vectorcall_offset = offsetof(program_object, call),
     .tp_call = PyVectorcall_Call,
@@ -156,31 +236,51 @@ PyTypeObject program_type = {
 
 // The family is locked.
 static program_object *new_program(handle f) {
-  program_object *self =
-      PyObject_NewVar(program_object, &program_type, sp_function_parameter_count(f.pointer));
+  const int inputs = sp_function_parameter_count(f.pointer),
+            results = sp_function_result_count(f.pointer);
+  program_object *self = PyObject_NewVar(program_object, &program_type, inputs + results);
   if (!self) return NULL;
   self->call = call;
   self->program = NULL;
   self->kin = retain_family(f.kin);
-  self->result_count = sp_function_result_count(f.pointer);
-  for (int i = 0; i < Py_SIZE(self); i++)
-    self->input_types[i] = sp_value_dtype(sp_function_parameter(f.pointer, i));
+  self->input_count = inputs;
+  self->result_count = results;
+  for (int i = 0; i < inputs + results; i++) {
+    sp_value value = i < inputs ? sp_function_parameter(f.pointer, i)
+                                : sp_function_result(f.pointer, i - inputs);
+    self->ports[i] = (port){sp_value_dtype(value), -1};
+  }
+  if (!(self->pool = PyMem_RawMalloc(sizeof *self->pool))) {
+    Py_DECREF(self);
+    return (program_object *)PyErr_NoMemory();
+  }
+  *self->pool = (result_pool){.references = 1};
   return self;
 }
 
+// The donations come as the bytes of an array of sp_donation.
 PyObject *compile_program(PyObject *module, PyObject *arguments) {
   handle f;
-  int backend, threads;
-  if (!PyArg_ParseTuple(arguments, "O&ii", as_function, &f, &backend, &threads) ||
+  sp_compile_options options = {0};
+  Py_ssize_t donation_bytes;
+  if (!PyArg_ParseTuple(arguments, "O&iiy#", as_function, &f, &options.backend, &options.threads,
+                        &options.donations, &donation_bytes) ||
       !lock_family(f.kin))
     return NULL;
+  options.donation_count = (int)((size_t)donation_bytes / sizeof(sp_donation));
   program_object *self = new_program(f);
   release_gil(&f.kin->watch);
-  if (self)
-    self->program = sp_compile(f.pointer, &(sp_compile_options){(sp_backend)backend, threads});
+  if (self) self->program = sp_compile(f.pointer, &options);
   finish_work(f.kin);
-  if (self && self->program) return (PyObject *)self;
-  raise_context_error(f.kin->context);
-  Py_XDECREF(self);
-  return NULL;
+  if (!self || !self->program) {
+    raise_context_error(f.kin->context);
+    Py_XDECREF(self);
+    return NULL;
+  }
+  for (const sp_donation *d = options.donations; d < options.donations + options.donation_count;
+       d++) {
+    self->ports[d->input].partner = d->result;
+    self->ports[self->input_count + d->result].partner = d->input;
+  }
+  return (PyObject *)self;
 }

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import array
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from numpy.typing import NDArray
@@ -17,6 +18,14 @@ _BACKENDS = {None: 0, "native": 1, "reference": 2, "interpreter": 3}
 
 def _names(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _position(kind: str, key: str | int, names: Sequence[str | None]) -> int:
+    if isinstance(key, str) and key in names:
+        return names.index(key)
+    if isinstance(key, int) and 0 <= key < len(names):
+        return key
+    raise _core.Error(f"the function has no {kind} {key!r}")
 
 
 class Function:
@@ -94,15 +103,25 @@ class Function:
         return Function(_core.lift_weights(self._handle))
 
     def compile(
-        self, threads: int = 0, backend: Literal["native", "interpreter", "reference"] | None = None
+        self,
+        threads: int = 0,
+        backend: Literal["native", "interpreter", "reference"] | None = None,
+        *,
+        donate: Mapping[str | int, str | int] | None = None,
     ) -> _core.Program:
         """Compiles once for every shape. 0 threads means one a core.
 
         With no `backend` it is "native" if there is a C compiler, and otherwise "interpreter".
+        `donate` maps inputs to the results that are written into their buffers, by name or by position.
         """
         if backend not in _BACKENDS:
             raise _core.Error(f"backend must be 'native', 'interpreter' or 'reference', not {backend!r}")
-        return _core.compile(self._handle, _BACKENDS[backend], threads)
+        pairs = array.array("i")
+        if donate:
+            inputs, results = [value.name for value in self.parameters], self.result_names
+            for donor, result in donate.items():
+                pairs.extend([_position("input", donor, inputs), _position("result", result, results)])
+        return _core.compile(self._handle, _BACKENDS[backend], threads, pairs.tobytes())
 
     def kernels(self, after: str | None = None) -> str:
         """The fused kernels, as loops to read; or the program as it is `after` the pass named."""

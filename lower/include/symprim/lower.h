@@ -19,6 +19,11 @@ typedef enum sp_backend {
   SP_BACKEND_INTERPRETER = 3,  // Needs no compiler, and gives the same bits as native.
 } sp_backend;
 
+// Result `result` is written into the buffer of input `input`, whose type and shape it must have.
+typedef struct sp_donation {
+  int input, result;
+} sp_donation;
+
 typedef struct sp_compile_options {
   sp_backend backend;
   int threads;  // 0 for one a core, within the affinity mask and the cgroup's CPU quota.
@@ -26,6 +31,10 @@ typedef struct sp_compile_options {
   // which is at most `threads`, in any order and on any threads, and returns when all are done.
   void (*parallel_for)(void *user, int count, void (*work)(void *job, int i), void *job);
   void *user;
+  // A run then costs only what changes, such as one row of a cache. If it fails after it has begun
+  // to write to a donated input, the message says so.
+  int donation_count;
+  const sp_donation *donations;
 } sp_compile_options;
 
 SP_API sp_program *sp_compile_sized(const sp_function *function, const sp_compile_options *options,
@@ -67,8 +76,8 @@ SP_API sp_status sp_program_run_sized(const sp_program *program, int input_count
                                       const sp_tensor *inputs, int result_count, sp_tensor *results,
                                       const sp_run_options *options, size_t size, sp_error *error);
 // A result that has `data` must have the type and shape that sp_program_shapes gives, and must not
-// overlap an input. Any other is filled in, with a buffer from `allocate_result` or else one for
-// sp_tensor_free. NULL options mean all zeros.
+// overlap an input or another result. Any other is filled in: with its donated input's buffer, or
+// one from `allocate_result`, or else one for sp_tensor_free. NULL options mean all zeros.
 static inline sp_status sp_program_run(const sp_program *program, int input_count,
                                        const sp_tensor *inputs, int result_count,
                                        sp_tensor *results, const sp_run_options *options,
