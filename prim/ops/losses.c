@@ -106,6 +106,26 @@ static void cross_entropy_grad(const sp_call *call, const sp_value *dy, sp_value
   dx[0] = sp_where(is_ignored(call), 0, weighted);
 }
 
+static sp_value nll_loss(const sp_call *call) {
+  sp_function *f = call->function;
+  sp_require_rank(call, "log_p", 2, SP_MAX_RANK);
+  sp_value log_p = sp_input(call, "log_p"), weights = sp_input(call, "weights");
+  sp_dim classes = sp_size(log_p, CLASS_AXIS);
+  sp_shape shape = sp_remove_dim(sp_shape_of(log_p), CLASS_AXIS);
+  sp_require_shape(sp_input(call, "labels"), shape, "each position needs one label");
+  if (weights) sp_require_shape(weights, SP_SHAPE(f, classes), "each class needs one weight");
+  sp_value labels = sp_where(is_ignored(call), 0, label_column(call));
+  sp_check_range(labels, sp_size_of(f, 0), classes);
+  sp_value chosen = sp_where(is_ignored(call), 0, sp_neg(sp_take(log_p, labels, CLASS_AXIS)));
+  weights = weights ? SP_BINARY("gather", weights, labels) : sp_scalar_like(log_p, 1);
+  weights = sp_where(is_ignored(call), 0, weights);
+  sp_value losses = sp_mul(chosen, weights);
+  if (sp_attr_is(call, "reduction", "none")) return sp_reshape(losses, shape);
+  sp_axes all = SP_AXES(0, losses->rank);
+  sp_value total = sp_sum(losses, all, false);
+  return sp_attr_is(call, "reduction", "sum") ? total : sp_div(total, sp_sum(weights, all, false));
+}
+
 #define REDUCTION "reduction: \"mean\" | \"sum\" | \"none\" = \"mean\""
 #define PAIR "%x: f32[n, d], %t: f32[n, d] | "
 
@@ -131,5 +151,11 @@ static const sp_op_spec ops[] = {
      "give 0, and do not count toward the mean.",
      "%x: f32[n, c], %i: i64[n] | cross_entropy(%x, %i)", cross_entropy,
      .grad = cross_entropy_grad},
+    {"nll_loss",
+     "log_p: float, labels: index, weights: float?, *, ignore_index: int = -100, " REDUCTION,
+     "Minus the element of [batch, classes, ...] at each label, times the weight of its class. The "
+     "mean divides by the sum of those weights. A label of ignore_index has a weight of 0.",
+     "%x: f32[n, c, d], %i: i64[n, d], %w: f32[c] | nll_loss(%x, %i, %w, reduction=\"sum\")",
+     nll_loss},
 };
 SP_OP_FAMILY(losses, ops);

@@ -45,8 +45,7 @@ static sp_value modulo(const sp_onnx_node *node) {
   check_divisor(x, y);
   if (!sp_onnx_flag(node, "fmod", false) || (is_never_negative(x) && is_never_negative(y)))
     return sp_mod(x, y);
-  if (!sp_is_float(x->dtype)) return sp_sub(sp_mod(x, y), sp_where(rounds_away(x, y), y, 0));
-  return sp_mod(x, sp_where(sp_less(x, 0), sp_neg(sp_abs(y)), sp_abs(y)));
+  return SP_BINARY("fmod", x, y);
 }
 
 // A float exponent that is too large to be odd has lost the sign of a negative base. The power is

@@ -31,20 +31,9 @@ static loss_inputs read_inputs(const sp_onnx_node *node) {
 }
 
 static sp_value negative_log_likelihood(const loss_inputs *in, sp_value log_p) {
-  sp_function *f = log_p->function;
-  sp_value is_ignored = sp_equal(in->labels, in->ignored);
-  sp_value labels = sp_where(is_ignored, 0, in->labels);
-  sp_check_range(labels, sp_size_of(f, 0), sp_size(log_p, CLASSES));
-  sp_value chosen = sp_take(log_p, sp_unsqueeze(labels, CLASSES), CLASSES);
-  chosen = sp_where(is_ignored, 0, sp_neg(sp_reshape(chosen, sp_shape_of(labels))));
-  sp_value weights =
-      in->weights ? SP_BINARY("gather", in->weights, labels) : sp_scalar_like(log_p, 1);
-  weights = sp_where(is_ignored, 0, weights);
-  sp_value losses = sp_mul(chosen, weights);
-  if (in->reduction == NONE) return losses;
-  sp_axes all = SP_AXES(0, losses->rank);
-  sp_value total = sp_sum(losses, all, false);
-  return in->reduction == SUM ? total : sp_div(total, sp_sum(weights, all, false));
+  return SP_OP(log_p->function, "nll_loss", SP_ARG(log_p), SP_ARG(in->labels), SP_ARG(in->weights),
+               SP_ATTR("ignore_index", in->ignored),
+               SP_ATTR("reduction", reductions[in->reduction]));
 }
 
 static sp_value likelihood_loss(const sp_onnx_node *node) {
