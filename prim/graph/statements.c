@@ -93,6 +93,9 @@ static bool find_extremes(sp_value x, sp_dim *least, sp_dim *greatest) {
   } else if (sp_is_op(node, "argsort")) {
     *least = sp_const(shapes, 0);
     *greatest = sp_dim_sub(sp_size(x, sp_axis_attr(node, "axis", x->rank)), 1);
+  } else if (sp_is_op(node, "cast") && node->operands.items[0]->dtype == SP_U4) {
+    *least = sp_const(shapes, 0);
+    *greatest = sp_const(shapes, sp_dtypes[SP_U4].greatest);
   } else if (sp_is_op(node, "arange") && x->dtype == SP_I64 &&
              sp_holds(sp_dim_gt(sp_size_attr(node, "step"), 0))) {
     *least = sp_size_attr(node, "start");

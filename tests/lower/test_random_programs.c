@@ -31,6 +31,8 @@ static const char *const rounding_calls[] = {
     "matmul($x, $y)",
     "matmul($x, $y)",
     "linear($x, $y)",
+    "$t = expand(%codes, shape=[d, 2, 8]); $u = slice($y, axes=[1], starts=[0], ends=[2]); "
+    "quantized_linear($x, $t, $u, 1)",
     "$t = tanh($x); attention($t, $t, $y, causal=true, scale=0.5)",
     "$t = tanh($x); conv($t, $y, padding=1)",
     "avg_pool($x, kernel=[2], stride=[1], padding=1)",
@@ -78,6 +80,8 @@ static const char *const exact_calls[] = {
 // A last bit can change these results or their gradients by much, so they take exact operands only.
 static const char *const jumping_calls[] = {
     "relu($x)",
+    "$t = quantize($x, 0.25, 3, dtype=i8); $u = dequantize($t, 0.5, 7); cast($u, dtype=$f)",
+    "$t = quantize($x, 0.25, 2); $u = integer_matmul($t, $t); cast($u, dtype=$f)",
     "bernoulli($x, %seed)",
     "abs($x)",
     "maximum($x, $y)",
@@ -191,7 +195,7 @@ static sp_function *generate(int seed) {
                                 : &small,
                .values = PARAMETERS};
   p.dtype = below(&p, 8) ? "f32" : "f64";
-  p.parameters = "%mask: bool[d], %bits: i64[2], %seed: i64[]";
+  p.parameters = "%mask: bool[d], %bits: i64[2], %seed: i64[], %codes: i8[2, 8]";
   p.body = text_of("%s %%indices = sub(%%bits, 1);", p.scale->assumption);  // Valid on any axis.
   for (int i = 0; i < p.values; i++)
     p.parameters =

@@ -46,10 +46,14 @@ static const char *function_key(sp_arena *arena, const char *domain, const char 
                    sp_onnx_string(overload));
 }
 
+static const char *op_key(sp_arena *arena, const char *domain, const char *name) {
+  return *domain_of(domain) ? sp_format(arena, "%s.%s", domain, name) : name;
+}
+
 static void index_ops(sp_onnx_reader *r) {
   for (int i = 0; i < SP_COUNT(families); i++) {
-    for (int j = 0; j < families[i]->count; j++)
-      sp_map_set_name(r->arena, &r->ops, families[i]->ops[j].name, &families[i]->ops[j]);
+    for (const sp_onnx_op *op = families[i]->ops; op < families[i]->ops + families[i]->count; op++)
+      sp_map_set_name(r->arena, &r->ops, op_key(r->arena, op->domain, op->name), op);
   }
   for (size_t i = 0; i < r->model->n_functions; i++) {
     const SpOnnx__Function *function = r->model->functions[i];
@@ -118,9 +122,8 @@ const SpOnnx__Function *sp_onnx_find_function(sp_onnx_reader *r, const SpOnnx__N
 }
 
 const char *sp_onnx_standard_name(sp_onnx_reader *r, const SpOnnx__Node *proto) {
-  bool is_other =
-      *domain_of(proto->domain) || find_host_op(r, proto) || sp_onnx_find_function(r, proto);
-  return is_other ? NULL : proto->op_type;
+  if (find_host_op(r, proto) || sp_onnx_find_function(r, proto)) return NULL;
+  return op_key(r->arena, proto->domain, sp_onnx_string(proto->op_type));
 }
 
 typedef struct {
@@ -283,9 +286,11 @@ static void check_attribute_types(sp_onnx_reader *r, step *s) {
 static void find_standard_op(sp_onnx_reader *r, step *s) {
   const char *domain = domain_of(s->node.proto->domain);
   const char *name = sp_onnx_string(s->node.proto->op_type);
-  const sp_onnx_op *op = s->node.op = *domain ? NULL : sp_map_get_name(&r->ops, name);
+  const char *key = op_key(r->arena, domain, name);
+  const sp_onnx_op *op = s->node.op = sp_map_get_name(&r->ops, key);
   int64_t opset = s->scope->opset;
-  if (!op) block(r, s, sp_format(r->arena, "the op %s%s%s", domain, *domain ? "." : "", name));
+  if (!op) block(r, s, sp_format(r->arena, "the op %s", key));
+  s->node.opset = (int)opset;
   if (*domain) return;
   if (opset < SP_ONNX_FIRST_OPSET || opset > SP_ONNX_LAST_OPSET) {
     block(r, s,
@@ -294,7 +299,6 @@ static void find_standard_op(sp_onnx_reader *r, step *s) {
   } else if (op && opset < op->since) {
     block(r, s, sp_format(r->arena, "the op %s before opset %d", name, op->since));
   }
-  s->node.opset = (int)opset;
   if (op) check_attribute_types(r, s);
 }
 

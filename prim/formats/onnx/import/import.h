@@ -24,8 +24,11 @@ typedef struct sp_onnx_op {
   sp_value (*rule)(const sp_onnx_node *node);  // Gives the only output.
   const char *target;                          // For a rule that serves several ops.
   void (*list_rule)(const sp_onnx_node *node);
-  int since;  // The first opset that has the op, if that is after 7.
+  int since;           // The first opset that has the op, if that is after 7.
+  const char *domain;  // NULL for the standard's.
 } sp_onnx_op;
+
+#define SP_ONNX_MICROSOFT "com.microsoft"  // The domain of ONNX Runtime's own ops.
 
 // Each file in prim/formats/onnx/import/ops/ ends with SP_ONNX_FAMILY(its_name, its_array).
 typedef struct {
@@ -93,6 +96,15 @@ sp_onnx_ints sp_onnx_moved_ints(const sp_onnx_node *node, const char *name, int 
 sp_dims sp_onnx_moved_sizes(const sp_onnx_node *node, const char *name, int index, int since);
 // An input of one element, as a 0-D tensor. NULL if it is left out.
 sp_value sp_onnx_scalar(const sp_onnx_node *node, int index);
+
+// y plus the vector at that input, along the last axis. The input may be left out.
+sp_value sp_onnx_plus_bias(const sp_onnx_node *node, sp_value y, int index);
+
+// What a standard op of one output gives for these inputs and this node's attributes.
+sp_value sp_onnx_apply_as(const sp_onnx_node *node, const char *op, sp_value *inputs, int count);
+#define SP_ONNX_AS(node, op, ...)                       \
+  sp_onnx_apply_as(node, op, (sp_value[]){__VA_ARGS__}, \
+                   (int)(sizeof((sp_value[]){__VA_ARGS__}) / sizeof(sp_value)))
 
 // ---- ops/arithmetic.c
 

@@ -264,3 +264,20 @@ sp_value sp_onnx_scalar(const sp_onnx_node *node, int index) {
   sp_value x = sp_onnx_optional(node, index);
   return x ? sp_reshape(x, (sp_shape){0}) : NULL;
 }
+
+sp_value sp_onnx_plus_bias(const sp_onnx_node *node, sp_value y, int index) {
+  sp_value bias = sp_onnx_optional(node, index);
+  if (!bias) return y;
+  if (!y->rank) sp_onnx_reject(node, "a bias needs a result with an axis");
+  sp_require_shape(bias, SP_SHAPE(node->f, sp_size(y, -1)),
+                   "the bias needs one entry for each feature");
+  return sp_add(y, sp_widen(bias, NULL));
+}
+
+sp_value sp_onnx_apply_as(const sp_onnx_node *node, const char *op, sp_value *inputs, int count) {
+  sp_onnx_node standard = *node;
+  standard.op = sp_map_get_name(&node->reader->ops, op);
+  standard.inputs = (sp_values){inputs, count, count};
+  standard.is_input_read = SP_NEW(node->reader->arena, bool, count);
+  return standard.op->rule(&standard);
+}

@@ -10,6 +10,7 @@ typedef struct sp_onnx_reader {
   const char *path;
   const SpOnnx__Model *model;
   sp_table ops, functions, constants;
+  sp_table trackers;  // By the function; see proxies.c.
   sp_gaps gaps;
   int line;   // The number, from 1, of the graph's node that is being read.
   int visit;  // Counts the inputs, nodes and outputs that are read, inside functions too.
@@ -36,7 +37,7 @@ void sp_onnx_bind(sp_onnx_reader *r, sp_onnx_scope *scope, const char *name,
                   sp_onnx_binding binding);
 // The model's function that the node calls, or NULL.
 const SpOnnx__Function *sp_onnx_find_function(sp_onnx_reader *r, const SpOnnx__Node *proto);
-// The node's op if it is one of ONNX's own, and NULL for a function, a host's op or another domain.
+// The node's op, after its domain and a dot if it has one. NULL for a function or a host's op.
 const char *sp_onnx_standard_name(sp_onnx_reader *r, const SpOnnx__Node *proto);
 
 static inline void sp_onnx_note_gap(sp_onnx_reader *r, const char *cause, const char *place) {

@@ -42,6 +42,35 @@ static const limit limits[] = {{"ArgMax"},
                                {"SoftmaxCrossEntropyLoss", 1},
                                {"Upsample", 1}};
 
+// The inputs, as bits, that are scales of quantised tensors or tables of angles.
+#define AT(index) (1U << (index))
+#define MICROSOFT(op) SP_ONNX_MICROSOFT "." op
+static const struct {
+  const char *op;
+  unsigned inputs;
+} fixed_inputs[] = {{"DequantizeLinear", AT(1)},
+                    {"QLinearConv", AT(1) | AT(4) | AT(6)},
+                    {"QLinearMatMul", AT(1) | AT(4) | AT(6)},
+                    {"QuantizeLinear", AT(1)},
+                    {MICROSOFT("DequantizeLinear"), AT(1)},
+                    {MICROSOFT("DynamicQuantizeMatMul"), AT(2)},
+                    {MICROSOFT("GatherBlockQuantized"), AT(2)},
+                    {MICROSOFT("GroupQueryAttention"), AT(7) | AT(8)},
+                    {MICROSOFT("MatMulBnb4"), AT(2)},
+                    {MICROSOFT("MatMulIntegerToFloat"), AT(2) | AT(3)},
+                    {MICROSOFT("MatMulNBits"), AT(2) | AT(3)},
+                    {MICROSOFT("QAttention"), AT(3) | AT(4)},
+                    {MICROSOFT("QGemm"), AT(1) | AT(4) | AT(7)},
+                    {MICROSOFT("QuantizeLinear"), AT(1)},
+                    {MICROSOFT("RotaryEmbedding"), AT(2) | AT(3)}};
+
+static bool is_fixed(const char *op, size_t input) {
+  for (int i = 0; i < SP_COUNT(fixed_inputs) && input < 32; i++) {
+    if (sp_same_text(op, fixed_inputs[i].op)) return fixed_inputs[i].inputs & AT(input);
+  }
+  return false;
+}
+
 static bool casts_to_integers(const SpOnnx__Node *node) {
   for (size_t i = 0; i < node->n_attribute; i++) {
     sp_dtype dtype;
@@ -113,6 +142,7 @@ static void through_op(sp_onnx_reader *r, const SpOnnx__Node *node, sp_onnx_role
   if (!gets_gradient(node, roles)) return;
   limit flow = limit_of(node, op);
   for (size_t i = 0; i < node->n_input; i++) {
+    if (is_fixed(op, i)) continue;
     if (i < flow.inputs) {
       include(r->arena, &roles->differentiable, node->input[i]);
     } else if (flow.has_bounds) {
@@ -133,11 +163,26 @@ static void walk_back(role_finder *finder, SpOnnx__Node *const *nodes, size_t co
   }
 }
 
+// ONNX Runtime's quantiser multiplies a weight's scale by the one that DynamicQuantizeLinear finds.
+static void leave_out_weight_scales(sp_onnx_reader *r, sp_onnx_roles *roles) {
+  const SpOnnx__Graph *graph = r->model->graph;
+  sp_table found_scales = {0};
+  for (size_t i = 0; i < graph->n_node; i++) {
+    const SpOnnx__Node *node = graph->node[i];
+    if (sp_same_text(node->op_type, "DynamicQuantizeLinear") && node->n_output > 1)
+      include(r->arena, &found_scales, node->output[1]);
+    if (sp_same_text(node->op_type, "Mul") && node->n_input == 2 &&
+        sp_map_get_name(&found_scales, node->input[0]))
+      sp_map_set_name(r->arena, &roles->differentiable, node->input[1], NULL);
+  }
+}
+
 sp_onnx_roles sp_onnx_find_roles(sp_onnx_reader *r) {
   const SpOnnx__Graph *graph = r->model->graph;
   sp_onnx_roles roles = {0};
   for (size_t i = 0; i < graph->n_output; i++)
     include(r->arena, &roles.differentiable, graph->output[i]->name);
   walk_back(&(role_finder){r}, graph->node, graph->n_node, &roles);
+  leave_out_weight_scales(r, &roles);
   return roles;
 }

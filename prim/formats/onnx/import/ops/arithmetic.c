@@ -1,7 +1,7 @@
 // Elementwise arithmetic, logic and casts.
 #include <math.h>
 
-#include "prim/formats/onnx/import/import.h"
+#include "prim/formats/onnx/import/quantized.h"
 
 sp_value sp_onnx_direct(const sp_onnx_node *node) {
   sp_arg *args = SP_NEW(&node->f->arena, sp_arg, node->inputs.count);
@@ -126,6 +126,7 @@ static sp_value cast_to(const sp_onnx_node *node, sp_dtype dtype) {
   sp_onnx_ignore(node, "saturate");
   sp_onnx_ignore(node, "round_mode");
   sp_value x = sp_onnx_input(node, 0);
+  if (sp_is_integer(x->dtype) && sp_is_float(dtype)) return sp_onnx_to_float(node, x, dtype);
   // ONNX leaves a float out of range undefined, but in its own tests one wraps to 4 bits.
   if (sp_is_packed(dtype) && sp_is_float(x->dtype)) x = sp_cast(x, SP_I32);
   return sp_cast_sizes(x, dtype);

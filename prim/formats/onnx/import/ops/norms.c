@@ -171,7 +171,7 @@ static const sp_onnx_op ops[] = {
     {"BatchNormalization", .list_rule = batch_normalization},
     {"InstanceNormalization", instance_normalization},
     {"GroupNormalization", group_normalization, .since = 18},
-    {"LayerNormalization", .list_rule = layer_normalization, .since = 17},
+    {"LayerNormalization", .list_rule = layer_normalization},  // ONNX Runtime had it before 17.
     {"RMSNormalization", rms_normalization, .since = 23},
     {"LpNormalization", lp_normalization},
     {"LRN", local_response_normalization},
