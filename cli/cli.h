@@ -68,6 +68,7 @@ sp_program *compile_with_progress(const sp_function *function, const sp_compile_
 
 int decompose_command(invocation *call);
 int grad_command(invocation *call);
+int jvp_command(invocation *call);
 int lower_command(invocation *call);
 int run_command(invocation *call);
 int test_command(invocation *call);

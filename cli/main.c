@@ -34,6 +34,9 @@ static const command commands[] = {
      "  --feed-weights  turn the trainable weights into parameters first\n"
      "  --split         decompose, and give a forward and a backward function;\n"
      "                  -o f.prim writes f.forward.prim and f.backward.prim\n"},
+    {"jvp", jvp_command, 1, 1, FACTS | WITH(OUTPUT), "FILE [-o OUT]",
+     "Forward mode. Adds a parameter for each float parameter's tangent, and a result for each\n"
+     "float result's.\n"},
     {"run", run_command, 1, 1 << 30,
      FACTS | WITH(OUTPUT) | WITH(BACKEND) | WITH(THREADS) | WITH(SEED) | WITH(PROFILE) |
          WITH(TRACE),

@@ -1,4 +1,4 @@
-// The commands that turn one program into another: decompose, grad and lower.
+// The commands that turn one program into another: decompose, grad, jvp and lower.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -97,6 +97,12 @@ int grad_command(invocation *call) {
   sp_function_free(function);
   emit_half(call, forward, "forward");
   emit_half(call, backward, "backward");
+  return finish(call);
+}
+
+int jvp_command(invocation *call) {
+  sp_function *function = load_program(call, true);
+  emit(call, replace(function, sp_jvp(function)), last_option(call, OPTION_OUTPUT));
   return finish(call);
 }
 

@@ -35,6 +35,7 @@ const sp_node *sp_function_node(const sp_function *function, int index) {
 }
 
 const char *sp_node_op(const sp_node *node) { return node ? sp_op_label(node->op) : NULL; }
+const sp_function *sp_node_function(const sp_node *node) { return node ? node->function : NULL; }
 int sp_node_arg_count(const sp_node *node) { return node ? node->op->params.count : 0; }
 const sp_arg *sp_node_arg(const sp_node *node, int index) {
   return index >= 0 && index < sp_node_arg_count(node) ? &node->args[index] : NULL;

@@ -2,8 +2,9 @@
 #include "base/cancel.h"
 #include "prim/graph/bodies.h"
 
-static bool keeps(const sp_function *f, const sp_op *op) {
-  return !f->keeps || f->keeps(f->keeps_data, op);
+static bool keeps(const sp_call *call) {
+  const sp_function *f = call->function;
+  return !f->keeps || f->keeps(f->keeps_data, call);
 }
 
 bool sp_is_opaque(const sp_op *op) {
@@ -55,6 +56,7 @@ static sp_values keep_composite(sp_call *call) {
   f->hidden_depth++;
   sp_values inner = sp_expand_call(call);
   f->hidden_depth--;
+  call->expansion = inner;
   call->end_symbol = f->shapes.symbols.count;
   call->has_effect = f->effect_count != effects;
   sp_node *node = sp_add_node(call);
@@ -74,7 +76,7 @@ static sp_values keep_composite(sp_call *call) {
 // primitives must each be revealed in turn.
 static sp_values inline_composite(sp_call *call, sp_node *known) {
   sp_function *f = call->function;
-  if (known && (known->is_visible || f->hidden_depth)) return known->results;
+  if (known && f->hidden_depth) return known->results;
   sp_values results = sp_expand_call(call);
   sp_node *node = known ? known : sp_add_node(call);
   node->results = results;
@@ -108,7 +110,7 @@ static sp_values apply_primitive(sp_call *call) {
     if (spec->simplify && (other = spec->simplify(call, &type))) return sp_one_value(other);
     sp_contents contents = sp_find_contents(call, &type);
     if ((other = sp_fold(call, &type, contents))) return sp_one_value(other);
-    if ((spec->rule || call->op->host.rule) && !keeps(f, call->op))
+    if ((spec->rule || call->op->host.rule) && !keeps(call))
       return sp_one_value(replace_primitive(call, &type));
     node = sp_add_node(call);
     struct sp_result *result = add_result(node, &type);
@@ -123,8 +125,8 @@ static sp_values apply_primitive(sp_call *call) {
 static sp_values construct(sp_call *call) {
   if (sp_is_primitive(call->op)) return apply_primitive(call);
   sp_node *known = sp_find_node(call);
-  if (!sp_is_opaque(call->op) && !keeps(call->function, call->op))
-    return inline_composite(call, known);
+  if (known && known->is_visible) return known->results;
+  if (!sp_is_opaque(call->op) && !keeps(call)) return inline_composite(call, known);
   if (!known) return keep_composite(call);
   sp_reveal(known);
   return known->results;

@@ -57,7 +57,8 @@ struct sp_node {
   sp_arg *args;        // One for each of the op's params.
   sp_values operands;  // The values in `args`, in order.
   sp_values results;
-  sp_dtype dtype;  // Shared by the operands.
+  sp_values expansion;  // Of a composite that is kept: the hidden results of its rule.
+  sp_dtype dtype;       // Shared by the operands.
   sp_origin origin;
   SP_ARRAY(sp_carrier) carriers;  // Sizes in `args` that are written as %values.
   sp_blob *blob;
@@ -94,7 +95,7 @@ struct sp_function {
   int body_depth, body_count, body_steps, nodes_in_bodies;  // Each counts nested bodies too.
 
   // How nodes are built.
-  bool (*keeps)(void *data, const sp_op *op);  // NULL keeps every op.
+  bool (*keeps)(void *data, const sp_call *call);  // NULL keeps every op.
   void *keeps_data;
   bool inlines_shapes;  // `shape` becomes a constant of dims.
   sp_origin origin;
@@ -150,6 +151,8 @@ void sp_reveal(sp_node *node);
 // Runs `build` as one statement: a failure undoes it, and gets the origin's op and place.
 void sp_build_statement(sp_function *f, sp_origin origin, void (*build)(sp_function *, void *),
                         void *data);
+// Runs `build`, and then undoes it.
+void sp_build_and_undo(sp_function *f, void (*build)(sp_function *, void *), void *data);
 
 // arguments.c: matches arguments to the signature, and converts each to its param's kind.
 sp_arg *sp_bind_arguments(sp_function *f, const sp_op *op, const sp_arg *args, int count);
@@ -212,6 +215,7 @@ sp_values sp_record(sp_function *f, const sp_op *op, sp_arg *args);
 typedef struct sp_tape {
   struct sp_tape *outer;
   SP_ARRAY(sp_call) calls;
+  bool expands_gradients;  // In place of a call of X_grad, it sees what that call is made of.
 } sp_tape;
 void sp_start_tape(sp_function *f, sp_tape *tape);
 sp_value sp_watch(sp_value value);  // A stand-in, whose `adjoint` the tape will find.

@@ -101,6 +101,11 @@ typedef struct {
   sp_values *rule_results;
 } snapshot;
 
+static snapshot take_snapshot(const sp_function *f) {
+  return (snapshot){f->nodes.count,  f->body.count, f->shapes.facts.count, f->depth,
+                    f->hidden_depth, f->tape,       f->rule_results};
+}
+
 static void restore(sp_function *f, const snapshot *before) {
   for (int i = before->nodes; i < f->nodes.count; i++) drop((sp_node *)f->nodes.items[i]);
   while (f->body.count > before->body)
@@ -115,8 +120,7 @@ static void restore(sp_function *f, const snapshot *before) {
 
 void sp_build_statement(sp_function *f, sp_origin origin, void (*build)(sp_function *, void *),
                         void *data) {
-  const snapshot before = {f->nodes.count,  f->body.count, f->shapes.facts.count, f->depth,
-                           f->hidden_depth, f->tape,       f->rule_results};
+  const snapshot before = take_snapshot(f);
   if (!f->depth) f->origin = origin;
   sp_guard guard;
   if (SP_FAILED(f->context, &guard)) {
@@ -127,4 +131,10 @@ void sp_build_statement(sp_function *f, sp_origin origin, void (*build)(sp_funct
   }
   build(f, data);
   sp_leave(f->context);
+}
+
+void sp_build_and_undo(sp_function *f, void (*build)(sp_function *, void *), void *data) {
+  const snapshot before = take_snapshot(f);
+  build(f, data);
+  restore(f, &before);
 }

@@ -148,6 +148,17 @@ void sp_check_range(sp_value x, sp_dim start, sp_dim end) {
   ((struct sp_result *)x)->end = end;
 }
 
+// A binding that a kept composite hides must come into the open with the value that it binds.
+static sp_dim known_size(sp_value x) {
+  if (x->contents[0]->from_data) {
+    sp_call call = make_statement(x->function, &sp_bind_statement,
+                                  (sp_arg[]){sp_value_arg(x), sp_dim_arg(x->contents[0])});
+    sp_node *binding = sp_find_node(&call);
+    if (binding) sp_reveal(binding);
+  }
+  return sp_simplify(x->contents[0]);
+}
+
 sp_dim sp_size_from(sp_value x) {
   sp_function *f = x->function;
   sp_type type = sp_type_of(x);
@@ -157,7 +168,7 @@ sp_dim sp_size_from(sp_value x) {
     sp_fail(f->context, SP_ERROR_INVALID, "a size must be an integer tensor of one element, not %s",
             sp_type_string(&f->arena, &type));
   }
-  if (x->contents) return sp_simplify(x->contents[0]);
+  if (x->contents) return known_size(x);
   if (x->dtype == SP_U64) x = SP_OP(f, "minimum", SP_ARG(x), SP_ARG(INT64_MAX));
   if (x->dtype != SP_I32 && x->dtype != SP_I64)
     return sp_size_from(sp_cast(x, sp_dtypes[x->dtype].bits < 32 ? SP_I32 : SP_I64));
@@ -229,9 +240,11 @@ sp_value sp_share_weight(sp_function *f, const sp_node *statement) {
   sp_type type = {old->dtype};
   for (int axis = 0; axis < old->rank; axis++)
     sp_append_dim(&type.shape, sp_size_of(f, old->dims[axis]->constant));
+  const char *name = old->name;  // Two models that are called may have one name in common.
+  for (int suffix = 2; name && sp_find_input(f, name); suffix++)
+    name = sp_format(&f->arena, "%s_%d", old->name, suffix);
   atomic_fetch_add(&statement->blob->references, 1);
-  sp_value weight =
-      sp_add_weight(f, old->name, &type, statement->blob, statement->args[0].as.integer);
+  sp_value weight = sp_add_weight(f, name, &type, statement->blob, statement->args[0].as.integer);
   sp_map_set_for(&f->arena, &f->weights, statement->blob, weight->node);
   return weight;
 }

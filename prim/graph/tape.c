@@ -28,6 +28,7 @@ static sp_value unwatched(sp_value value, void *tape) { return sp_unwatched(tape
 sp_values sp_record(sp_function *f, const sp_op *op, sp_arg *args) {
   sp_tape *tape = f->tape;
   sp_call call = sp_make_call(f, op, args);
+  if (tape->expands_gradients && op->forward && !sp_is_opaque(op)) return sp_expand_call(&call);
   bool is_watched = false;
   for (int i = 0; i < call.operands.count; i++) is_watched |= call.operands.items[i]->tape == tape;
   f->tape = tape->outer;

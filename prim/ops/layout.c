@@ -233,6 +233,32 @@ static sp_value fold_normalize(sp_call *call) {
       call->dtype);
 }
 
+// Where each element of the windows lies on the flat axis, with the two axes of the windows as one.
+static sp_value window_places(const sp_call *call, sp_shape windows) {
+  sp_function *f = call->function;
+  int axis = (int)sp_int_attr(call, "axis");
+  sp_dim count = windows.dims[axis], size = windows.dims[axis + 1];
+  sp_value places = sp_add(sp_mul(sp_iota(f, count, 0, 2), sp_size_attr(call, "step")),
+                           sp_mul(sp_iota(f, size, 1, 2), sp_size_attr(call, "dilation")));
+  sp_shape merged = sp_with_dim(sp_remove_dim(windows, axis + 1), axis, sp_dim_mul(count, size));
+  sp_shape line = merged;
+  for (int i = 0; i < line.rank; i++) line.dims[i] = i == axis ? merged.dims[i] : sp_size_of(f, 1);
+  return sp_expand(sp_reshape(places, line), merged);
+}
+
+static sp_value unfold_by_gather(const sp_call *call) {
+  sp_shape shape = unfold_infer(call).shape;
+  sp_value places = window_places(call, shape);
+  return sp_reshape(sp_take(sp_input(call, "x"), places, (int)sp_int_attr(call, "axis")), shape);
+}
+
+static sp_value fold_by_scatter(const sp_call *call) {
+  sp_value x = sp_input(call, "x"), places = window_places(call, sp_shape_of(x));
+  sp_value zeros = sp_full(call->function, x->dtype, fold_infer(call).shape, SP_ARG(0));
+  return sp_put(zeros, places, sp_reshape(x, sp_shape_of(places)), (int)sp_int_attr(call, "axis"),
+                "add");
+}
+
 static void unfold_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   dx[0] = windows(call, "fold", *dy,
                   SP_ATTR("length", sp_size(sp_input(call, "x"), (int)sp_int_attr(call, "axis"))));
@@ -262,13 +288,14 @@ static const sp_op_spec ops[] = {
     {"unfold", "x: any, *, axis: int, size: size, step: size = 1, dilation: size = 1",
      "Sliding windows: the axis becomes two, and element [i, j] of them is element i * step + j * "
      "dilation of x.",
-     "%x: f32[n, w + 2] | unfold(%x, axis=-1, size=3, step=2)", .grad = unfold_grad,
-     .normalize = unfold_normalize, .infer = unfold_infer, .evaluate = unfold_evaluate,
-     .only_moves = true},
+     "%x: f32[n, w + 2] | unfold(%x, axis=-1, size=3, step=2)", .rule = unfold_by_gather,
+     .grad = unfold_grad, .normalize = unfold_normalize, .infer = unfold_infer,
+     .evaluate = unfold_evaluate, .only_moves = true},
     {"fold", "x: number, *, axis: int, length: size, step: size = 1, dilation: size = 1",
      "The adjoint of unfold: adds the windows on the axis and the next into one axis of that "
      "length.",
-     "%x: f32[n, w + 1, 3] | fold(%x, axis=1, length=w + 3)", .grad = fold_grad,
-     .normalize = fold_normalize, .infer = fold_infer, .evaluate = fold_evaluate},
+     "%x: f32[n, w + 1, 3] | fold(%x, axis=1, length=w + 3)", .rule = fold_by_scatter,
+     .grad = fold_grad, .normalize = fold_normalize, .infer = fold_infer,
+     .evaluate = fold_evaluate},
 };
 SP_OP_FAMILY(layout, ops);

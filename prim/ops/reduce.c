@@ -144,6 +144,19 @@ static void reduce_as_evaluate(const sp_call *call, const sp_tensor *in, const s
   reduce_rows(in, axes, out, sum_row);
 }
 
+// An axis of n that becomes m is split into [n if m is 1 or else 1, m], and the first is summed.
+static sp_value reduce_as_by_sums(const sp_call *call) {
+  sp_value x = sp_input(call, "x"), target = sp_input(call, "target");
+  for (int axis = 0; axis < x->rank; axis++) {
+    sp_dim size = sp_size(x, axis), wanted = sp_size(target, axis);
+    if (sp_same_dim(size, wanted)) continue;
+    sp_dim summed = sp_dim_select(sp_dim_eq(wanted, 1), size, sp_size_of(call->function, 1));
+    sp_shape split = sp_insert_dim(sp_with_dim(sp_shape_of(x), axis, wanted), axis, summed);
+    x = sp_sum(sp_reshape(x, split), SP_AXIS(axis), false);
+  }
+  return x;
+}
+
 static void reduce_as_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   dx[0] = sp_expand(*dy, sp_shape_of(sp_input(call, "x")));
 }
@@ -167,7 +180,8 @@ static const sp_op_spec ops[] = {
      .infer = argmax_infer, .evaluate = reduce_evaluate},
     {"reduce_as", "x: number, target: tensor",
      "Sums x down to the shape of the target, which broadcasts to x's.",
-     "%x: f32[a, n, d], %t: f32[m, d] | reduce_as(%x, %t)", .grad = reduce_as_grad,
-     .normalize = reduce_as_normalize, .infer = reduce_as_infer, .evaluate = reduce_as_evaluate},
+     "%x: f32[a, n, d], %t: f32[m, d] | reduce_as(%x, %t)", .rule = reduce_as_by_sums,
+     .grad = reduce_as_grad, .normalize = reduce_as_normalize, .infer = reduce_as_infer,
+     .evaluate = reduce_as_evaluate},
 };
 SP_OP_FAMILY(reduce, ops);

@@ -73,6 +73,37 @@ static void scan_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   dx[0] = sp_where(is_first, 0, sp_mul(dx[1], shifted(sp_output(call), axis, !reverse)));
 }
 
+// Element i is x[i - distance], or x[i + distance] if `reverse`, and 0 where there is none.
+static sp_value from_before(sp_value x, int axis, int64_t distance, bool reverse) {
+  sp_dim size = sp_size(x, axis), gap = sp_dim_min(size, distance);
+  sp_value rest =
+      reverse ? sp_slice(x, axis, gap, NULL) : sp_slice(x, axis, NULL, sp_dim_sub(size, gap));
+  return sp_unslice(rest, axis, reverse ? sp_size_of(x->function, 0) : gap, size, SP_ARG(0));
+}
+
+// Hillis and Steele's scan. While y[i] = a[i] * y[i - d] + b[i] holds, putting the same for y[i -
+// d] into it doubles d. A product of many factors may overflow, so it does not count beside a b of
+// 0; but a factor of NaN must, and so it goes into b first.
+static sp_value scan_by_doubling(const sp_call *call) {
+  const int64_t longest = (int64_t)1 << 32;
+  sp_value a = sp_input(call, "a"), b = sp_input(call, "b");
+  int axis = sp_axis_of(call);
+  bool reverse = sp_flag_attr(call, "reverse"), is_float = sp_is_float(call->dtype);
+  sp_dim size = sp_size(b, axis);
+  sp_check(call->function, sp_dim_le(size, longest), "without linear_scan, a line has a limit");
+  if (is_float) {
+    sp_dim first = reverse ? sp_dim_sub(size, 1) : sp_size_of(call->function, 0);
+    sp_value is_first = sp_equal(sp_iota(call->function, size, axis, b->rank), first);
+    b = sp_where(sp_or(is_first, sp_equal(a, a)), b, a);
+  }
+  for (int64_t d = 1; d < longest && !sp_holds(sp_dim_le(size, d)); d *= 2) {
+    sp_value earlier = from_before(b, axis, d, reverse), sum = sp_add(sp_mul(a, earlier), b);
+    b = is_float ? sp_where(sp_equal(earlier, 0), b, sum) : sum;
+    a = sp_mul(a, from_before(a, axis, d, reverse));
+  }
+  return b;
+}
+
 static void cummax_line(const line *l) {
   sp_number best = sp_load(l->in, l->first);
   for (int64_t i = 0, at = l->first; i < l->length; i++, at += l->stride) {
@@ -138,8 +169,9 @@ static sp_type argsort_infer(const sp_call *call) {
 static const sp_op_spec ops[] = {
     {"linear_scan", "a: number, b: number, *, axis: int, reverse: flag = false",
      "y[0] = b[0] and y[i] = a[i] * y[i - 1] + b[i] along the axis, or from its end if reverse.",
-     "%a: f32[n, d], %b: f32[n, d] | linear_scan(%a, %b, axis=-1)", .grad = scan_grad,
-     .normalize = sp_normalize_axis, .infer = same_type, .evaluate = scan_evaluate},
+     "%a: f32[n, d], %b: f32[n, d] | linear_scan(%a, %b, axis=-1)", .rule = scan_by_doubling,
+     .grad = scan_grad, .normalize = sp_normalize_axis, .infer = same_type,
+     .evaluate = scan_evaluate},
     {"cummax", "x: any, *, axis: int",
      "The running maximum along the axis, which is NaN from a NaN on.",
      "%x: f32[n, d] | cummax(%x, axis=-1)", .grad = cummax_grad, .normalize = sp_normalize_axis,

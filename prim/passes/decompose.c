@@ -7,9 +7,41 @@ static bool is_listed(const sp_decompose_options *options, const sp_op *op) {
   return options->keeps && options->keeps(options->user, sp_op_label(op));
 }
 
-static bool keeps(void *data, const sp_op *op) {
+static bool is_accepted(const sp_decompose_options *options, const sp_node *node) {
+  return options->keeps_node && options->keeps_node(options->user, node);
+}
+
+typedef struct {
+  const sp_decompose_options *options;
+  sp_call call;
+  bool answer;
+} question;
+
+// The host is shown a node with its results, whose types a composite has only once its rule has
+// run.
+static void ask_host(sp_function *f, void *data) {
+  question *q = data;
+  const sp_op *op = q->call.op;
+  f->hidden_depth++;
+  if (sp_is_primitive(op)) {
+    sp_type type = op->spec.infer(&q->call);
+    q->call.results = sp_one_value(sp_new_value(f, &q->call, &type));
+  } else {
+    q->call.results = sp_apply_bound(f, op, q->call.args);
+  }
+  q->answer = is_accepted(q->options, &q->call);
+}
+
+static bool keeps(void *data, const sp_call *call) {
   const sp_decompose_options *options = data;
-  return (sp_is_primitive(op) && !options->only) || is_listed(options, op);
+  bool is_primitive = sp_is_primitive(call->op);
+  if ((is_primitive && !options->only) || is_listed(options, call->op)) return true;
+  if (!options->keeps_node) return false;
+  // The host is asked about a hidden composite if it is ever applied in the open.
+  if (!is_primitive && call->function->hidden_depth) return true;
+  question q = {options, *call};
+  sp_build_and_undo(call->function, ask_host, &q);
+  return q.answer;
 }
 
 static void require_only_listed(sp_replay *r) {
@@ -19,7 +51,8 @@ static void require_only_listed(sp_replay *r) {
   for (int i = 0; i < nodes.count; i++) {
     const sp_node *node = nodes.items[i];
     bool is_op = node->results.count && !node->blob && !sp_is_op(node, "constant");
-    if (!is_op || is_listed(r->data, node->op) || sp_map_get_for(&seen, node->op)) continue;
+    if (!is_op || sp_map_get_for(&seen, node->op)) continue;
+    if (is_listed(r->data, node->op) || is_accepted(r->data, node)) continue;
     sp_map_set_for(r->arena, &seen, node->op, node);
     sp_writef(&left, "%s%s (from %s, line %d)", left.length ? ", " : "", sp_op_label(node->op),
               node->origin.op, node->origin.line);

@@ -50,8 +50,7 @@ static void take_name(sp_replay *r, sp_table *taken, const char *name) {
   sp_map_set_name(r->arena, taken, name, SP_COPY(r->arena, &(int){1}, 1));
 }
 
-// "d" and the value's name, made unlike every other name.
-static const char *gradient_name(sp_replay *r, sp_table *taken, sp_value value) {
+const char *sp_derivative_name(sp_replay *r, sp_table *taken, sp_value value) {
   const char *base = sp_format(r->arena, "d%s", value->name ? value->name : "y"), *name = base;
   int *suffix = sp_map_get_name(taken, base);
   while (suffix && sp_map_get_name(taken, name))
@@ -60,7 +59,7 @@ static const char *gradient_name(sp_replay *r, sp_table *taken, sp_value value) 
   return name;
 }
 
-static sp_table names_in(sp_replay *r) {
+sp_table sp_names_in(sp_replay *r) {
   sp_table taken = {0};
   sp_values values = candidates_of(r);
   sp_nodes nodes = sp_live_nodes(r->from);
@@ -108,12 +107,12 @@ static void replay_watching(sp_replay *r, sp_values sources) {
 static void differentiate(sp_replay *r) {
   sp_function *f = r->to;
   sp_values old_results = r->from->results, sources = find_sources(r);
-  sp_table taken = names_in(r);
+  sp_table taken = sp_names_in(r);
   sp_replay_parameters(r);
   for (int i = 0; i < old_results.count; i++) {
     sp_value result = old_results.items[i];
     if (sp_is_float(result->dtype))
-      add_result_gradient(r, result, gradient_name(r, &taken, result));
+      add_result_gradient(r, result, sp_derivative_name(r, &taken, result));
   }
   sp_replay_facts_first(r, false);
   sp_tape tape;
@@ -134,7 +133,7 @@ static void differentiate(sp_replay *r) {
   for (int i = 0; i < sources.count; i++) {
     sp_value gradient = sp_adjoint_of(&tape, r->values[sources.items[i]->id]);
     if (sources.items[i]->name && !gradient->name)
-      sp_name_value(gradient, gradient_name(r, &taken, sources.items[i]));
+      sp_name_value(gradient, sp_derivative_name(r, &taken, sources.items[i]));
     sp_add_result(f, gradient);
   }
   f->is_gradient = true;
@@ -150,28 +149,4 @@ sp_function *sp_grad(const sp_function *function, int count, const char *const *
   if (!function) return NULL;
   SP_PUBLIC(function->context, NULL);
   SP_RETURN(function->context, sp_grad_function(function, count, wrt));
-}
-
-static bool is_trainable(const sp_node *node) { return node->blob && node->args[0].as.integer; }
-
-static void lift_weights(sp_replay *r) {
-  sp_nodes nodes = sp_live_nodes(r->from);
-  sp_replay_parameters(r);
-  for (int i = 0; i < nodes.count; i++) {
-    if (!is_trainable(nodes.items[i])) continue;
-    sp_value weight = nodes.items[i]->results.items[0];
-    sp_type type = sp_replay_type(r, weight);
-    r->values[weight->id] = sp_add_parameter(r->to, weight->name, &type);
-  }
-  for (int i = 0; i < nodes.count; i++) {
-    if (!is_trainable(nodes.items[i])) sp_replay_node(r, nodes.items[i]);
-  }
-  sp_replay_results(r);
-  r->to->is_gradient = false;
-}
-
-sp_function *sp_lift_weights(const sp_function *function) {
-  if (!function) return NULL;
-  SP_PUBLIC(function->context, NULL);
-  SP_RETURN(function->context, sp_run_pass(function, lift_weights, NULL));
 }

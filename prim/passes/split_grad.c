@@ -3,62 +3,12 @@
 
 typedef struct {
   const sp_function *f;
-  sp_nodes backward;  // What depends on a result's gradient, and the constants that it uses.
+  sp_nodes backward;  // What depends on a result's gradient, and what is recomputed for that.
   sp_values saved;
   sp_dims sizes;  // The symbols that backward needs and that no type shows: saved as integers.
+  sp_function *without_reads;  // NULL, or what `f` then points to.
   sp_function *halves[2];
 } plan;
-
-static bool is_fill(const sp_node *node) {
-  return sp_is_op(node, "expand") && sp_is_op(node->operands.items[0]->node, "constant");
-}
-static bool is_cheaper_than_saving(const sp_node *node) {
-  return sp_is_op(node, "constant") || sp_is_op(node, "arange") || is_fill(node) ||
-         (node && node->blob);
-}
-
-static bool *find_late_values(sp_arena *arena, const sp_function *f) {
-  bool *is_late = SP_NEW(arena, bool, f->value_count);
-  for (int i = f->primal_parameters; i < f->parameters.count; i++)
-    is_late[f->parameters.items[i]->id] = true;
-  sp_nodes nodes = sp_live_nodes(f);
-  for (int i = 0; i < nodes.count; i++) {
-    const sp_node *node = nodes.items[i];
-    bool late = is_cheaper_than_saving(node);
-    for (int j = 0; j < node->operands.count; j++) {
-      sp_value operand = node->operands.items[j];
-      late |= is_late[operand->id] && !is_cheaper_than_saving(operand->node);
-    }
-    for (int j = 0; j < node->results.count; j++) is_late[node->results.items[j]->id] = late;
-  }
-  return is_late;
-}
-
-static void plan_backward(sp_arena *arena, plan *p) {
-  const sp_function *f = p->f;
-  bool *is_late = find_late_values(arena, f), *is_used = SP_NEW(arena, bool, f->value_count);
-  for (int i = f->primal_results; i < f->results.count; i++)
-    is_used[f->results.items[i]->id] = true;
-  sp_nodes nodes = sp_live_nodes(f);
-  bool *is_backward = SP_NEW(arena, bool, nodes.count);
-  for (int i = nodes.count - 1; i >= 0; i--) {
-    const sp_node *node = nodes.items[i];
-    for (int j = 0; j < node->results.count; j++)
-      is_backward[i] |= is_late[node->results.items[j]->id] && is_used[node->results.items[j]->id];
-    for (int j = 0; is_backward[i] && j < node->operands.count; j++)
-      is_used[node->operands.items[j]->id] = true;
-  }
-  for (int i = 0; i < f->primal_parameters; i++) {
-    if (is_used[f->parameters.items[i]->id]) SP_PUSH(arena, &p->saved, f->parameters.items[i]);
-  }
-  for (int i = 0; i < nodes.count; i++) {
-    if (is_backward[i]) SP_PUSH(arena, &p->backward, nodes.items[i]);
-    for (int j = 0; !is_backward[i] && j < nodes.items[i]->results.count; j++) {
-      if (is_used[nodes.items[i]->results.items[j]->id])
-        SP_PUSH(arena, &p->saved, nodes.items[i]->results.items[j]);
-    }
-  }
-}
 
 static sp_values backward_parameters(sp_arena *arena, const plan *p) {
   sp_values values = {0};
@@ -118,7 +68,11 @@ static void build_forward(sp_replay *r) {
     if (can_replay(r, nodes.items[i])) sp_replay_node(r, nodes.items[i]);
   }
   r->to->origin = (sp_origin){0};
-  for (int i = 0; i < r->from->primal_results; i++) sp_replay_result(r, i);
+  for (int i = 0; i < r->from->primal_results; i++) {
+    if (!r->values[r->from->results.items[i]->id])
+      sp_fail(r->to->context, SP_ERROR_INVALID, "result %d depends on a gradient", i);
+    sp_replay_result(r, i);
+  }
   for (int i = 0; i < p->saved.count; i++) sp_add_result(r->to, r->values[p->saved.items[i]->id]);
   for (int i = 0; i < p->sizes.count; i++)
     sp_add_result(r->to, sp_constant(r->to, SP_I64, SP_ARG(sp_replay_dim(r, p->sizes.items[i]))));
@@ -189,11 +143,28 @@ static void build_backward(sp_replay *r) {
   f->is_gradient = false;
 }
 
+static bool reads_shapes(const sp_function *f) {
+  sp_nodes nodes = sp_live_nodes(f);
+  for (int i = 0; i < nodes.count; i++) {
+    if (sp_primitive_of(nodes.items[i]) == SP_OP_SHAPE) return true;
+  }
+  return false;
+}
+
+// A size may be read from any tensor that has it, even from a gradient that forward will not get.
+static void inline_shapes(sp_replay *r) {
+  r->to->inlines_shapes = true;
+  sp_replay_all(r);
+}
+
 static void split(sp_arena *arena, void *data) {
   plan *p = data;
   if (!p->f->is_gradient)
     sp_fail(arena->context, SP_ERROR_INVALID, "only a result of grad can be split");
-  plan_backward(arena, p);
+  if (reads_shapes(p->f)) p->f = p->without_reads = sp_run_pass(p->f, inline_shapes, NULL);
+  sp_saving saving = sp_choose_saving(arena, p->f);
+  p->saved = saving.saved;
+  p->backward = saving.backward;
   plan_sizes(arena, p);
   p->halves[0] = sp_run_pass(p->f, build_forward, p);
   p->halves[1] = sp_run_pass(p->f, build_backward, p);
@@ -204,6 +175,7 @@ sp_status sp_split_grad(const sp_function *function, sp_function **forward,
   if (!function || !forward || !backward) return SP_ERROR_INVALID;
   plan p = {function};
   sp_status status = sp_public_work(function->context, split, &p);
+  sp_function_free(p.without_reads);
   if (status != SP_OK) sp_function_free(p.halves[0]);
   *forward = status == SP_OK ? p.halves[0] : NULL;
   *backward = p.halves[1];

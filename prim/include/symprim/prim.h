@@ -167,8 +167,16 @@ SP_API int sp_apply(sp_function *function, const char *op, int count, const sp_a
 // if `wrt` is NULL.
 SP_API sp_function *sp_grad(const sp_function *function, int count, const char *const *wrt);
 
+// Forward mode. Parameters: the old ones, then a tangent for each floating-point one. Results: the
+// old ones, then the tangent of each floating-point one.
+SP_API sp_function *sp_jvp(const sp_function *function);
+
 // Turns each trainable weight into a parameter, after the old ones and in the weights' order.
 SP_API sp_function *sp_lift_weights(const sp_function *function);
+// Gives each weight in `names` a copy of its entry of `tensors`, which must have its type and
+// shape.
+SP_API sp_function *sp_with_weights(const sp_function *function, int count,
+                                    const char *const *names, const sp_tensor *tensors);
 
 typedef struct sp_decompose_options {
   int op_count;
@@ -177,6 +185,9 @@ typedef struct sp_decompose_options {
   void *user;
   bool only;      // Primitives that are not kept must go too; the error names any that cannot.
   bool symbolic;  // Sizes stay expressions, and are not read with `shape` and `get_slice`.
+  // Also keeps each call that this accepts, those inside rules included. It may read the node, its
+  // values and their dims until it returns. It may be asked again, and must then answer the same.
+  bool (*keeps_node)(void *user, const sp_node *node);
 } sp_decompose_options;
 
 SP_API sp_function *sp_decompose_sized(const sp_function *function,
@@ -189,7 +200,8 @@ static inline sp_function *sp_decompose(const sp_function *function,
 
 // Splits a result of sp_grad, decomposed or not. `forward` takes the old parameters, and gives the
 // old results and then the saved values. `backward` takes those saved values and then the results'
-// gradients, and gives the parameters' gradients.
+// gradients, and gives the parameters' gradients. It saves the fewest bytes from which `backward`
+// can cheaply recompute what it needs.
 SP_API sp_status sp_split_grad(const sp_function *function, sp_function **forward,
                                sp_function **backward);
 
@@ -209,6 +221,7 @@ SP_API const sp_node *sp_function_node(const sp_function *function, int index);
 //   weight(trainable)  assume(condition)  check(condition, note)
 //   check_range(x, start, end)  bind(x, symbol)
 SP_API const char *sp_node_op(const sp_node *node);
+SP_API const sp_function *sp_node_function(const sp_node *node);
 // One for each entry of the op's signature, in order and named, with defaults filled in.
 SP_API int sp_node_arg_count(const sp_node *node);
 SP_API const sp_arg *sp_node_arg(const sp_node *node, int index);
