@@ -25,7 +25,7 @@ static const struct {
 
 bool numpy_has(sp_dtype dtype) { return types[dtype].crosses_as == dtype; }
 
-static size_t bytes_of(const sp_tensor *tensor) {
+size_t bytes_of(const sp_tensor *tensor) {
   size_t bits = (size_t)sp_dtype_bits(tensor->dtype);
   for (int axis = 0; axis < tensor->rank; axis++) bits *= (size_t)tensor->shape[axis];
   return (bits + 7) / 8;
@@ -245,7 +245,7 @@ PyObject *read_buffer(PyObject *object, sp_dtype dtype, const char *kind, int in
                       sp_dtype_name(dtype));
 }
 
-PyObject *read_weight(PyObject *object, sp_dtype dtype, const char *name, sp_tensor *tensor) {
+PyObject *read_data(PyObject *object, sp_dtype dtype, const char *name, sp_tensor *tensor) {
   PyObject *owner = read_input(object, dtype, NO_INPUT, tensor), *type, *value, *traceback;
   if (owner || !PyErr_ExceptionMatches(error_type)) return owner;
   PyErr_Fetch(&type, &value, &traceback);

@@ -50,6 +50,9 @@ static bool convert(PyObject *object, sp_arg *arg, int depth) {
     find_dtype(PyBytes_AS_STRING(object), &arg->as.dtype);
   } else if (PyCapsule_IsValid(object, "dim")) {
     *arg = (sp_arg){NULL, SP_ARG_DIM, 0, {.dim = PyCapsule_GetPointer(object, "dim")}};
+  } else if (PyCapsule_IsValid(object, "function")) {
+    *arg =
+        (sp_arg){NULL, SP_ARG_FUNCTION, 0, {.function = PyCapsule_GetPointer(object, "function")}};
   } else if (PyCapsule_CheckExact(object)) {
     *arg = (sp_arg){NULL, SP_ARG_VALUE, 0, {.value = PyCapsule_GetPointer(object, "value")}};
   } else if (object != Py_None) {
@@ -135,7 +138,7 @@ static PyObject *add_weight(PyObject *module, PyObject *arguments) {
   sp_dtype dtype;
   sp_tensor tensor;
   if (!PyArg_ParseTuple(arguments, "O&ssOp", as_function, &f, &name, &type, &array, &trainable) ||
-      !find_dtype(type, &dtype) || !(owner = read_weight(array, dtype, name, &tensor)))
+      !find_dtype(type, &dtype) || !(owner = read_data(array, dtype, name, &tensor)))
     return NULL;
   if (lock_family(f.kin)) {
     weight = wrap_part(f.kin, sp_function_add_weight(f.pointer, name, &tensor, trainable), "value");

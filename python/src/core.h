@@ -32,11 +32,14 @@ bool handler_has_raised(void *watch);
 
 // family.c: a function and all that is made from it share a context, which one thread uses at a
 // time. Other families go on meanwhile. Each of these needs the GIL, and raises if it fails.
-typedef struct {
+typedef struct family {
   sp_context *context;
   signal_watch watch;
   int references;
-  pid_t process;  // Of the thread that holds the lock, or 0.
+  PyObject *definitions;  // Of the ops that were registered when it started, or NULL.
+  struct callback *ops;   // One for each.
+  int holds, loans;       // How often its thread has locked it, and lent it to Python code.
+  pid_t process;          // Of the thread that holds the lock, or 0.
   unsigned long thread;
 } family;
 
@@ -50,6 +53,17 @@ PyObject *unlock_with_status(family *kin, sp_status status);
 // These lock and unlock too, and the GIL is released in between.
 bool start_work(family *kin);
 void finish_work(family *kin);
+
+// While the library calls Python code, with the GIL or without, that code may use the family.
+typedef struct {
+  PyGILState_STATE gil;
+  signal_watch watch;
+} loan;
+
+// Takes the GIL. Returns false if an exception is set already; the family is lent either way.
+bool lend_family(family *kin, loan *terms);
+// If an exception is set, the work that is under way is cancelled.
+void take_back_family(family *kin, const loan *terms);
 
 // A function, set of shapes, node, value or dim, which Python holds as a capsule.
 typedef struct {
@@ -79,14 +93,37 @@ int as_function(PyObject *capsule, void *h);  // A converter for PyArg_ParseTupl
 extern PyMethodDef building_methods[];
 bool find_dtype(const char *name, sp_dtype *dtype);
 
+// callbacks.c
+typedef struct callback {
+  family *kin;
+  PyObject *object;
+} callback;
+
+extern PyMethodDef callback_methods[];
+bool give_registered_ops(family *kin);
+bool python_keeps(void *callback, const sp_node *node);
+
 // dims.c
 extern PyMethodDef dim_methods[];
 int as_dim(PyObject *capsule, void *h);
 PyObject *wrap_size(family *kin, sp_dim dim);  // An int, if it is a constant.
 
+// passes.c
+extern PyMethodDef pass_methods[];
+
 // walking.c
 extern PyMethodDef walking_methods[];
 int as_value(PyObject *capsule, void *h);
+
+// names.c. Each takes the reference to `placed` or `results`, which may be NULL after a failure.
+// A tuple of the `first` items, and those of the dict `named`, which may be NULL, each in its
+// place. The other places are left NULL.
+PyObject *place_by_name(PyObject *names, const char *kind, PyObject *const *first, Py_ssize_t count,
+                        PyObject *named);
+PyObject *require_all_inputs(PyObject *names, PyObject *placed);
+// A dict. A result with no name of its own has its position for a key.
+PyObject *results_by_name(PyObject *names, PyObject *results);
+PyObject *order_inputs(PyObject *module, PyObject *arguments);
 
 // program.c
 extern PyTypeObject program_type;
@@ -112,6 +149,7 @@ void release_pool(result_pool *pool);
 // arrays.c
 // NumPy has no bf16, i4 or u4, so those cross as f32, i8 and u8.
 bool numpy_has(sp_dtype dtype);
+size_t bytes_of(const sp_tensor *tensor);
 // An array over the tensor's own data, whose owner's reference it takes. It is a copy if NumPy
 // lacks the type.
 PyObject *view_as_array(const sp_tensor *tensor, PyObject *owner);
@@ -121,7 +159,8 @@ PyObject *read_input(PyObject *object, sp_dtype dtype, int index, sp_tensor *ten
 // The same for an array that a run writes to, which therefore cannot be converted or copied.
 PyObject *read_buffer(PyObject *object, sp_dtype dtype, const char *kind, int index,
                       sp_tensor *tensor);
-PyObject *read_weight(PyObject *object, sp_dtype dtype, const char *name, sp_tensor *tensor);
+// The same as an input, for data that messages call by a name.
+PyObject *read_data(PyObject *object, sp_dtype dtype, const char *name, sp_tensor *tensor);
 // What messages call an input. It lasts until the next call.
 const char *input_label(int index);
 

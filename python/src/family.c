@@ -1,11 +1,14 @@
-// A family's lock is two plain fields that the GIL protects, so that Ctrl-C can end a wait for it.
+// A family's lock is a few plain fields that the GIL protects, so that Ctrl-C can end a wait for
+// it.
 #include "core.h"
 
 family *new_family(void) {
   family *kin = PyMem_Calloc(1, sizeof *kin);
   if (kin && (kin->context = sp_context_new(NULL))) {
     sp_context_set_cancel(kin->context, handler_has_raised, &kin->watch);
-    return retain_family(kin);
+    if (give_registered_ops(retain_family(kin))) return kin;
+    release_family(kin);
+    return NULL;
   }
   PyMem_Free(kin);
   PyErr_NoMemory();
@@ -20,13 +23,16 @@ family *retain_family(family *kin) {
 void release_family(family *kin) {
   if (--kin->references) return;
   sp_context_free(kin->context);
+  Py_XDECREF(kin->definitions);
+  PyMem_Free(kin->ops);
   PyMem_Free(kin);
 }
 
 bool lock_family(family *kin) {
   pid_t process = getpid();
   unsigned long thread = PyThread_get_thread_ident();
-  while (kin->process) {
+  bool is_borrowed = kin->process == process && kin->thread == thread && kin->loans == kin->holds;
+  while (kin->process && !is_borrowed) {
     if (kin->process != process || kin->thread == thread) {
       PyErr_SetString(error_type,
                       kin->process != process
@@ -41,10 +47,13 @@ bool lock_family(family *kin) {
   }
   kin->process = process;
   kin->thread = thread;
+  kin->holds++;
   return true;
 }
 
-void unlock_family(family *kin) { kin->process = 0; }
+void unlock_family(family *kin) {
+  if (!--kin->holds) kin->process = 0;
+}
 
 PyObject *unlock_with_status(family *kin, sp_status status) {
   unlock_family(kin);
@@ -60,6 +69,20 @@ bool start_work(family *kin) {
 void finish_work(family *kin) {
   take_gil(&kin->watch);
   unlock_family(kin);
+}
+
+bool lend_family(family *kin, loan *terms) {
+  *terms = (loan){PyGILState_Ensure(), kin->watch};
+  kin->watch.state = NULL;
+  kin->loans++;
+  return !PyErr_Occurred();
+}
+
+void take_back_family(family *kin, const loan *terms) {
+  kin->loans--;
+  kin->watch = terms->watch;
+  if (PyErr_Occurred()) kin->watch.has_raised = true;
+  PyGILState_Release(terms->gil);
 }
 
 PyObject *wrap_handle(handle h, const char *kind, PyCapsule_Destructor destructor) {

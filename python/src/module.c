@@ -16,8 +16,29 @@ PyObject *append(PyObject *list, PyObject *item) {
   return list;
 }
 
+static PyObject *take_exception(void) {
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
+  if (traceback) PyException_SetTraceback(value, traceback);
+  Py_XDECREF(type);
+  Py_XDECREF(traceback);
+  return value;
+}
+
+// A rule has raised a symprim.Error, whose message the library has since put in its place.
+static PyObject *raise_from_rule(const sp_error *error) {
+  PyObject *cause = take_exception();
+  raise_error(error);
+  PyObject *exception = take_exception();
+  PyException_SetCause(exception, cause);
+  PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+  Py_DECREF(exception);
+  return NULL;
+}
+
 PyObject *raise_error(const sp_error *error) {
-  if (PyErr_Occurred()) return NULL;  // From the signal handler that cancelled the call.
+  if (PyErr_Occurred()) return NULL;  // From a callback, or a signal handler.
   PyObject *message = decode(error->message);
   if (message && error->line)
     PyErr_Format(error_type, "line %d, column %d: %U", error->line, error->column, message);
@@ -28,7 +49,9 @@ PyObject *raise_error(const sp_error *error) {
 
 PyObject *raise_context_error(sp_context *context) {
   sp_error error;
-  sp_context_take_error(context, &error);
+  sp_status status = sp_context_take_error(context, &error);
+  if (status == SP_ERROR_INVALID && PyErr_ExceptionMatches(error_type))
+    return raise_from_rule(&error);
   return raise_error(&error);
 }
 
@@ -43,7 +66,9 @@ static void free_function(PyObject *capsule) {
 }
 
 PyObject *wrap_function(family *kin, sp_function *function) {
-  PyObject *capsule = wrap_handle((handle){function, kin}, "function", free_function);
+  PyObject *capsule = PyErr_Occurred()
+                          ? raise_context_error(kin->context)
+                          : wrap_handle((handle){function, kin}, "function", free_function);
   if (capsule) retain_family(kin);
   if (!capsule) sp_function_free(function);
   return capsule;
@@ -63,7 +88,7 @@ PyObject *take_text(sp_context *context, char *text) {
 }
 
 PyObject *none_or_raise(sp_context *context, sp_status status) {
-  return status == SP_OK ? Py_NewRef(Py_None) : raise_context_error(context);
+  return status == SP_OK && !PyErr_Occurred() ? Py_NewRef(Py_None) : raise_context_error(context);
 }
 
 typedef sp_function *function_reader(sp_context *context, const char *source, size_t size);
@@ -117,6 +142,23 @@ static PyObject *to_bytes(PyObject *module, PyObject *capsule) {
   return bytes ? bytes : raise_context_error(f.kin->context);
 }
 
+// A copy of the second function in the family of the first.
+static PyObject *copy_beside(PyObject *module, PyObject *arguments) {
+  handle host;
+  PyObject *capsule, *bytes, *result = NULL;
+  if (!PyArg_ParseTuple(arguments, "O&O", as_function, &host, &capsule) ||
+      !(bytes = to_bytes(module, capsule)))
+    return NULL;
+  if (start_work(host.kin)) {
+    sp_function *copy = sp_function_from_bytes(host.kin->context, PyBytes_AS_STRING(bytes),
+                                               (size_t)PyBytes_GET_SIZE(bytes));
+    finish_work(host.kin);
+    result = wrap_function(host.kin, copy);
+  }
+  Py_DECREF(bytes);
+  return result;
+}
+
 static PyObject *save(PyObject *module, PyObject *arguments) {
   handle f;
   const char *path;
@@ -155,74 +197,6 @@ static PyObject *lowered_text(PyObject *module, PyObject *arguments) {
   return take_text(f.kin->context, printed);
 }
 
-// The strings belong to the list. Free the array with PyMem_Free.
-static const char **strings_of(PyObject *list) {
-  const char **strings = PyMem_Calloc((size_t)PyList_GET_SIZE(list) + 1, sizeof *strings);
-  if (!strings) PyErr_NoMemory();
-  for (Py_ssize_t i = 0; strings && i < PyList_GET_SIZE(list); i++) {
-    if ((strings[i] = PyUnicode_AsUTF8(PyList_GET_ITEM(list, i)))) continue;
-    PyMem_Free(strings);
-    return NULL;
-  }
-  return strings;
-}
-
-static PyObject *grad(PyObject *module, PyObject *arguments) {
-  handle f;
-  PyObject *wrt, *result = NULL;
-  int wrt_parameters;
-  const char **names;
-  if (!PyArg_ParseTuple(arguments, "O&O!p", as_function, &f, &PyList_Type, &wrt, &wrt_parameters) ||
-      !(names = strings_of(wrt)))
-    return NULL;
-  int count = (int)PyList_GET_SIZE(wrt);
-  if (start_work(f.kin)) {
-    sp_function *gradient = sp_grad(f.pointer, count, wrt_parameters ? NULL : names);
-    finish_work(f.kin);
-    result = wrap_function(f.kin, gradient);
-  }
-  PyMem_Free(names);
-  return result;
-}
-
-static PyObject *decompose(PyObject *module, PyObject *arguments) {
-  handle f;
-  PyObject *ops, *result = NULL;
-  int only, symbolic;
-  const char **names;
-  if (!PyArg_ParseTuple(arguments, "O&O!pp", as_function, &f, &PyList_Type, &ops, &only,
-                        &symbolic) ||
-      !(names = strings_of(ops)))
-    return NULL;
-  sp_decompose_options options = {(int)PyList_GET_SIZE(ops), names, .only = only,
-                                  .symbolic = symbolic};
-  if (start_work(f.kin)) {
-    sp_function *decomposed = sp_decompose(f.pointer, &options);
-    finish_work(f.kin);
-    result = wrap_function(f.kin, decomposed);
-  }
-  PyMem_Free(names);
-  return result;
-}
-
-static PyObject *split_grad(PyObject *module, PyObject *capsule) {
-  handle f;
-  sp_function *forward, *backward;
-  if (!as_function(capsule, &f) || !start_work(f.kin)) return NULL;
-  sp_status status = sp_split_grad(f.pointer, &forward, &backward);
-  finish_work(f.kin);
-  if (status != SP_OK) return raise_context_error(f.kin->context);
-  return Py_BuildValue("NN", wrap_function(f.kin, forward), wrap_function(f.kin, backward));
-}
-
-static PyObject *lift_weights(PyObject *module, PyObject *capsule) {
-  handle f;
-  if (!as_function(capsule, &f) || !start_work(f.kin)) return NULL;
-  sp_function *lifted = sp_lift_weights(f.pointer);
-  finish_work(f.kin);
-  return wrap_function(f.kin, lifted);
-}
-
 static PyObject *weights(PyObject *module, PyObject *capsule) {
   handle f;
   if (!as_function(capsule, &f) || !lock_family(f.kin)) return NULL;
@@ -251,22 +225,30 @@ static PyObject *describe(PyObject *module, PyObject *name) {
   return op ? take_text(module_context, sp_op_describe(module_context, op)) : NULL;
 }
 
+static PyObject *is_primitive(PyObject *module, PyObject *name) {
+  const char *op = PyUnicode_AsUTF8(name);
+  if (!op) return NULL;
+  bool answer = sp_op_is_primitive(module_context, op);
+  sp_error error;
+  return sp_context_take_error(module_context, &error) == SP_OK ? PyBool_FromLong(answer)
+                                                                : raise_error(&error);
+}
+
 static PyMethodDef methods[] = {{"parse", parse, METH_VARARGS},
                                 {"load", load, METH_VARARGS},
                                 {"from_bytes", from_bytes, METH_VARARGS},
                                 {"to_bytes", to_bytes, METH_O},
+                                {"copy_beside", copy_beside, METH_VARARGS},
                                 {"save", save, METH_VARARGS},
                                 {"save_c", save_c, METH_VARARGS},
                                 {"text", text, METH_VARARGS},
                                 {"lowered_text", lowered_text, METH_VARARGS},
-                                {"grad", grad, METH_VARARGS},
-                                {"decompose", decompose, METH_VARARGS},
-                                {"split_grad", split_grad, METH_O},
-                                {"lift_weights", lift_weights, METH_O},
                                 {"weights", weights, METH_O},
                                 {"compile", compile_program, METH_VARARGS},
+                                {"order_inputs", order_inputs, METH_VARARGS},
                                 {"op_names", op_names, METH_NOARGS},
                                 {"describe", describe, METH_O},
+                                {"is_primitive", is_primitive, METH_O},
                                 {NULL}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "symprim._core", NULL, -1, methods};
@@ -280,7 +262,8 @@ PyMODINIT_FUNC PyInit__core(void) {
   PyObject *module = error_type ? PyModule_Create(&definition) : NULL;
   if (module &&
       (PyModule_AddFunctions(module, building_methods) ||
-       PyModule_AddFunctions(module, dim_methods) ||
+       PyModule_AddFunctions(module, callback_methods) ||
+       PyModule_AddFunctions(module, pass_methods) || PyModule_AddFunctions(module, dim_methods) ||
        PyModule_AddFunctions(module, walking_methods) || PyModule_AddType(module, &program_type) ||
        PyType_Ready(&result_block_type) || PyModule_AddObjectRef(module, "Error", error_type) ||
        PyModule_AddStringConstant(module, "version", sp_version()))) {

@@ -1,6 +1,8 @@
 // A compiled program, called with arrays.
 #include "core.h"
 
+#include <sys/random.h>
+
 enum { ON_STACK = 24 };
 
 // An input or a result.
@@ -15,7 +17,9 @@ typedef struct {
   sp_program *program;
   family *kin;
   result_pool *pool;
+  PyObject *input_names, *result_names;  // Tuples.
   int input_count, result_count;
+  int seed;      // The input that a call may leave to chance, or -1.
   port ports[];  // The inputs, and then the results.
 } program_object;
 
@@ -51,7 +55,7 @@ static PyObject *wrap_result(const call_state *c, int index) {
 
 static bool read_buffers(call_state *c, PyObject *const *buffers) {
   for (int i = 0, at = c->self->input_count; buffers && i < c->self->result_count; i++, at++) {
-    if (buffers[i] == Py_None) continue;
+    if (!buffers[i] || buffers[i] == Py_None) continue;
     c->holders[at].given = buffers[i];
     c->holders[at].owner = read_buffer(buffers[i], c->self->ports[at].dtype, "the buffer of result",
                                        i, &c->tensors[at]);
@@ -97,14 +101,9 @@ static bool read_inputs(call_state *c, PyObject *const *arguments) {
   return true;
 }
 
-// Reads the inputs, and then calls `use`.
+// Reads an argument for each input, and then calls `use`.
 static inline PyObject *with_inputs(const program_object *self, PyObject *const *arguments,
-                                    Py_ssize_t given, PyObject *(*use)(call_state *c, void *data),
-                                    void *data) {
-  if (given != self->input_count) {
-    return PyErr_Format(error_type, "the function takes %d inputs, by position, but %zd were given",
-                        self->input_count, given);
-  }
+                                    PyObject *(*use)(call_state *c, void *data), void *data) {
   sp_tensor few_tensors[ON_STACK];
   holder few_holders[ON_STACK];
   const size_t total = (size_t)Py_SIZE(self);
@@ -127,33 +126,121 @@ static inline PyObject *with_inputs(const program_object *self, PyObject *const 
   return outcome;
 }
 
-static PyObject *call(PyObject *self, PyObject *const *arguments, size_t flagged_count,
-                      PyObject *keywords) {
-  if (keywords && PyTuple_GET_SIZE(keywords))
-    return PyErr_Format(error_type, "the function takes its inputs by position");
-  return with_inputs((program_object *)self, arguments, PyVectorcall_NARGS(flagged_count), run,
-                     NULL);
+static PyObject *draw_seed(void) {
+  int64_t seed;
+  return getentropy(&seed, sizeof seed) == 0 ? PyLong_FromLongLong(seed)
+                                             : PyErr_SetFromErrno(PyExc_OSError);
 }
 
-// Tuples keep the arrays alive, whatever another thread does to the caller's lists.
+// The same for inputs by position and in the dict `named`, which may be NULL. The tuple of them all
+// keeps the arrays alive, whatever another thread does to the caller's own lists.
+static PyObject *with_any_inputs(const program_object *self, PyObject *const *first,
+                                 Py_ssize_t count, PyObject *named,
+                                 PyObject *(*use)(call_state *c, void *data), void *data) {
+  PyObject *inputs = place_by_name(self->input_names, "input", first, count, named);
+  if (inputs && self->seed >= 0 && !PyTuple_GET_ITEM(inputs, self->seed)) {
+    PyTuple_SET_ITEM(inputs, self->seed, draw_seed());
+    if (PyErr_Occurred()) Py_CLEAR(inputs);
+  }
+  if (!(inputs = require_all_inputs(self->input_names, inputs))) return NULL;
+  PyObject *outcome = with_inputs(self, PySequence_Fast_ITEMS(inputs), use, data);
+  Py_DECREF(inputs);
+  return outcome;
+}
+
+static PyObject *call_with_keywords(PyObject *self, PyObject *inputs, PyObject *named) {
+  return with_any_inputs((program_object *)self, PySequence_Fast_ITEMS(inputs),
+                         PyTuple_GET_SIZE(inputs), named, run, NULL);
+}
+
+static PyObject *call(PyObject *object, PyObject *const *arguments, size_t flagged_count,
+                      PyObject *keywords) {
+  const program_object *self = (program_object *)object;
+  const Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+  if (count == self->input_count && !keywords) return with_inputs(self, arguments, run, NULL);
+  PyObject *named = PyDict_New();
+  for (Py_ssize_t i = 0; named && keywords && i < PyTuple_GET_SIZE(keywords); i++) {
+    if (PyDict_SetItem(named, PyTuple_GET_ITEM(keywords, i), arguments[count + i]) != 0)
+      Py_CLEAR(named);
+  }
+  PyObject *results = named ? with_any_inputs(self, arguments, count, named, run, NULL) : NULL;
+  Py_XDECREF(named);
+  return results;
+}
+
+static PyObject *call_for_dict(PyObject *self, PyObject *inputs, PyObject *named) {
+  return results_by_name(((program_object *)self)->result_names,
+                         call_with_keywords(self, inputs, named));
+}
+
+// A copy as a dict, if it is a mapping, and otherwise as a tuple.
+static PyObject *dict_or_tuple(PyObject *given) {
+  if (PyList_Check(given) || PyTuple_Check(given) || !PyObject_HasAttrString(given, "keys"))
+    return PySequence_Tuple(given);
+  return PyObject_CallOneArg((PyObject *)&PyDict_Type, given);
+}
+
+// A tuple with an entry for each result, which is None or NULL if it has no buffer.
+static PyObject *buffers_in(const program_object *self, PyObject *out) {
+  PyObject *given = dict_or_tuple(out), *buffers = NULL;
+  if (given && PyDict_Check(given)) {
+    buffers = place_by_name(self->result_names, "result", NULL, 0, given);
+  } else if (given && PyTuple_GET_SIZE(given) == self->result_count) {
+    buffers = Py_NewRef(given);
+  } else if (given) {
+    PyErr_Format(error_type, "the function gives %d results, but `out` has %zd", self->result_count,
+                 PyTuple_GET_SIZE(given));
+  }
+  Py_XDECREF(given);
+  return buffers;
+}
+
 static PyObject *run_into(PyObject *object, PyObject *arguments, PyObject *keywords) {
   static char *names[] = {"inputs", "out", NULL};
   const program_object *self = (program_object *)object;
   PyObject *inputs, *out = Py_None, *results = NULL;
   if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|O:run", names, &inputs, &out) ||
-      !(inputs = PySequence_Tuple(inputs)))
+      !(inputs = dict_or_tuple(inputs)))
     return NULL;
-  PyObject *buffers = out == Py_None ? NULL : PySequence_Tuple(out);
-  if (buffers && PyTuple_GET_SIZE(buffers) != self->result_count) {
-    PyErr_Format(error_type, "the function gives %d results, but `out` has %zd", self->result_count,
-                 PyTuple_GET_SIZE(buffers));
-  } else if (!PyErr_Occurred()) {
-    results = with_inputs(self, PySequence_Fast_ITEMS(inputs), PyTuple_GET_SIZE(inputs), run,
-                          buffers ? PySequence_Fast_ITEMS(buffers) : NULL);
+  PyObject *buffers = out == Py_None ? NULL : buffers_in(self, out);
+  void *items = buffers ? (void *)PySequence_Fast_ITEMS(buffers) : NULL;
+  if (!PyErr_Occurred()) {
+    results = PyDict_Check(inputs) ? with_any_inputs(self, NULL, 0, inputs, run, items)
+                                   : with_any_inputs(self, PySequence_Fast_ITEMS(inputs),
+                                                     PyTuple_GET_SIZE(inputs), NULL, run, items);
   }
   Py_DECREF(inputs);
   Py_XDECREF(buffers);
   return results;
+}
+
+static PyObject *shape_of(const sp_tensor *tensor) {
+  PyObject *dims = PyList_New(0);
+  for (int axis = 0; dims && axis < tensor->rank; axis++) {
+    const int64_t size = tensor->shape[axis];
+    dims = append(dims, size == SP_SIZE_FROM_DATA ? Py_NewRef(Py_None) : PyLong_FromLongLong(size));
+  }
+  PyObject *shape = dims ? PyList_AsTuple(dims) : NULL;
+  Py_XDECREF(dims);
+  return shape;
+}
+
+static PyObject *find_shapes(call_state *c, void *unused) {
+  const program_object *self = c->self;
+  sp_tensor *results = c->tensors + self->input_count;
+  sp_error error;
+  if (sp_program_shapes(self->program, self->input_count, c->tensors, self->result_count, results,
+                        NULL, &error) != SP_OK)
+    return raise_error(&error);
+  PyObject *shapes = PyList_New(0);
+  for (int i = 0; shapes && i < self->result_count; i++)
+    shapes = append(shapes, shape_of(&results[i]));
+  return shapes;
+}
+
+static PyObject *result_shapes(PyObject *self, PyObject *inputs, PyObject *named) {
+  return with_any_inputs((program_object *)self, PySequence_Fast_ITEMS(inputs),
+                         PyTuple_GET_SIZE(inputs), named, find_shapes, NULL);
 }
 
 typedef struct {
@@ -182,8 +269,8 @@ static PyObject *profile(PyObject *self, PyObject *inputs, PyObject *keywords) {
   PyObject *none = PyTuple_New(0), *table = NULL;
   if (none && PyArg_ParseTupleAndKeywords(none, keywords, "|$iO&:profile", names, &options.runs,
                                           as_optional_path, &options.trace))
-    table = with_inputs((program_object *)self, PySequence_Fast_ITEMS(inputs),
-                        PyTuple_GET_SIZE(inputs), run_profiled, &options);
+    table = with_any_inputs((program_object *)self, PySequence_Fast_ITEMS(inputs),
+                            PyTuple_GET_SIZE(inputs), NULL, run_profiled, &options);
   Py_XDECREF(options.trace);
   Py_XDECREF(none);
   return table;
@@ -196,6 +283,8 @@ static void free_program(PyObject *self) {
     *pool = (result_pool){pool->references};
   }
   release_pool(pool);
+  Py_XDECREF(((program_object *)self)->input_names);
+  Py_XDECREF(((program_object *)self)->result_names);
   sp_program_free(((program_object *)self)->program);
   release_family(((program_object *)self)->kin);
   Py_TYPE(self)->tp_free(self);
@@ -208,13 +297,31 @@ static PyObject *get_backend(PyObject *self, void *unused) {
   return PyUnicode_FromString(names[sp_program_backend(((program_object *)self)->program)]);
 }
 
+static PyObject *get_input_names(PyObject *self, void *unused) {
+  return Py_NewRef(((program_object *)self)->input_names);
+}
+
+static PyObject *get_result_names(PyObject *self, void *unused) {
+  return Py_NewRef(((program_object *)self)->result_names);
+}
+
 static PyGetSetDef properties[] = {
-    {"backend", get_backend, NULL, "'native', 'interpreter' or 'reference'."}, {NULL}};
+    {"input_names", get_input_names, NULL, "In order."},
+    {"result_names", get_result_names, NULL, "In order, with None for a result that has none."},
+    {"backend", get_backend, NULL, "'native', 'interpreter' or 'reference'."},
+    {NULL}};
 
 static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))run_into, METH_VARARGS | METH_KEYWORDS,
      "run(inputs, out=None)\n--\n\n"
-     "As a call, but writes each result into its array in `out`, unless that is None."},
+     "As a call, but writes each result into its array in `out`, unless that is None.\n"
+     "Each of the two is a sequence, or a mapping from names."},
+    {"named", (PyCFunction)(void (*)(void))call_for_dict, METH_VARARGS | METH_KEYWORDS,
+     "named(*inputs, **named_inputs)\n--\n\n"
+     "As a call, but gives a dict of the results by name."},
+    {"shapes", (PyCFunction)(void (*)(void))result_shapes, METH_VARARGS | METH_KEYWORDS,
+     "shapes(*inputs, **named_inputs)\n--\n\n"
+     "The shapes that a call's results would have, with None for a dim that comes from data."},
     {"profile", (PyCFunction)(void (*)(void))profile, METH_VARARGS | METH_KEYWORDS,
      "profile(*inputs, runs=10, trace=None)\n--\n\n"
      "A table of the kernels by time. `trace` is a path, for a file that Perfetto opens."},
@@ -223,7 +330,8 @@ static PyMethodDef methods[] = {
 PyTypeObject program_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "symprim.Program",
-    .tp_doc = "A compiled function. Call it with arrays, for a tuple of new ones.",
+    .tp_doc =
+        "A compiled function. Call it with arrays, by position or name, for a tuple of new ones.",
     .tp_basicsize = offsetof(program_object, ports),
     .tp_itemsize = sizeof(port),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION,
@@ -233,6 +341,27 @@ PyTypeObject program_type = {
     .tp_methods = methods,
     .tp_getset = properties,
 };
+
+static PyObject *names_of(const sp_function *f, int count, bool of_results) {
+  PyObject *names = PyList_New(0);
+  for (int i = 0; names && i < count; i++) {
+    names = append(names, decode(of_results ? sp_function_result_name(f, i)
+                                            : sp_value_name(sp_function_parameter(f, i))));
+  }
+  PyObject *tuple = names ? PyList_AsTuple(names) : NULL;
+  Py_XDECREF(names);
+  return tuple;
+}
+
+static int find_seed(const sp_function *f) {
+  for (int i = 0; i < sp_function_parameter_count(f); i++) {
+    sp_value input = sp_function_parameter(f, i);
+    if (sp_value_name(input) && strcmp(sp_value_name(input), "random_seed") == 0 &&
+        sp_value_dtype(input) == SP_I64 && !sp_value_rank(input))
+      return i;
+  }
+  return -1;
+}
 
 // The family is locked.
 static program_object *new_program(handle f) {
@@ -250,7 +379,10 @@ static program_object *new_program(handle f) {
                                 : sp_function_result(f.pointer, i - inputs);
     self->ports[i] = (port){sp_value_dtype(value), -1};
   }
-  if (!(self->pool = PyMem_RawMalloc(sizeof *self->pool))) {
+  self->seed = find_seed(f.pointer);
+  self->input_names = names_of(f.pointer, inputs, false);
+  self->result_names = self->input_names ? names_of(f.pointer, results, true) : NULL;
+  if (!(self->pool = self->result_names ? PyMem_RawMalloc(sizeof *self->pool) : NULL)) {
     Py_DECREF(self);
     return (program_object *)PyErr_NoMemory();
   }

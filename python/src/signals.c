@@ -39,10 +39,11 @@ static int64_t coarse_nanoseconds(void) {
 // A busy Python thread gives up the GIL only after some milliseconds, and then checks grow rarer.
 bool handler_has_raised(void *data) {
   signal_watch *watch = data;
-  if (!watch->state || !watch->is_main_thread) return false;
+  if (!watch->state) return false;
+  if (watch->has_raised || !watch->is_main_thread) return watch->has_raised;
   int64_t now = coarse_nanoseconds();
   if (!watch->next_check) watch->next_check = now + NANOSECONDS_BETWEEN_CHECKS;
-  if (now < watch->next_check || watch->has_raised) return watch->has_raised;
+  if (now < watch->next_check) return false;
   PyEval_RestoreThread(watch->state);
   int64_t waited = coarse_nanoseconds() - now;
   watch->has_raised = PyErr_CheckSignals() != 0;

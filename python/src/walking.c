@@ -40,7 +40,7 @@ static PyObject *nodes(PyObject *module, PyObject *capsule) {
   return list;
 }
 
-// A value or a symbolic dim is a pair of that word and its capsule.
+// A value, dim or function is a pair of that word and its capsule, or its number.
 static PyObject *from_arg(family *kin, const sp_arg *arg) {
   switch (arg->kind) {
     case SP_ARG_NONE: return Py_NewRef(Py_None);
@@ -52,6 +52,8 @@ static PyObject *from_arg(family *kin, const sp_arg *arg) {
     case SP_ARG_DTYPE: return decode(sp_dtype_name(arg->as.dtype));
     case SP_ARG_VALUE: return Py_BuildValue("sN", "value", wrap_part(kin, arg->as.value, "value"));
     case SP_ARG_DIM: return Py_BuildValue("sN", "dim", wrap_size(kin, arg->as.dim));
+    case SP_ARG_FUNCTION:
+      return Py_BuildValue("sN", "function", wrap_part(kin, arg->as.function, "function"));
     case SP_ARG_LIST: break;
   }
   PyObject *list = PyList_New(0);

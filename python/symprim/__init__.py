@@ -7,6 +7,7 @@ from ._core import version as __version__
 from ._dims import Condition, Dim, Shapes
 from ._function import Function, load, parse
 from ._graph import Node, Value
+from ._registry import register_op, register_rule, unregister
 
 __all__ = [
     "Builder",
@@ -23,4 +24,7 @@ __all__ = [
     "load",
     "ops",
     "parse",
+    "register_op",
+    "register_rule",
+    "unregister",
 ]

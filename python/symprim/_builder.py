@@ -12,34 +12,32 @@ import numpy as np
 from . import _core
 from ._dims import Condition, Dim
 from ._function import Function
-from ._graph import Graph, Value
+from ._graph import Graph, Value, dtype_of
 
 _GIVE_LISTS = {"split", "unstack", "meshgrid"}
 
 
 @functools.cache
-def _kinds(op: str) -> dict[str, str]:
+def _kinds_in(signature: str) -> dict[str, str]:
     """From each attribute's name to the first word of its kind."""
-    return dict(re.findall(r'(\w+): ("|\w+)', _core.describe(op).partition("\n")[0]))
+    return dict(re.findall(r'(\w+)\s*:\s*("|\w+)', signature))
 
 
-def _dtype_of(data: object) -> str:
-    """Of an array or a tensor of any library. Python's floats become f32."""
-    if hasattr(data, "dtype"):
-        name = str(getattr(data.dtype, "name", data.dtype)).rpartition(".")[2]
-    elif hasattr(data, "__dlpack__"):
-        name = np.from_dlpack(data).dtype.name
-    else:
-        name = np.asarray(data).dtype.name.replace("float64", "float32")
-    return name.replace("float", "f").replace("uint", "u").replace("int", "i")
+@functools.cache
+def _builtin_signature(op: str) -> str:
+    return _core.describe(op).partition("\n")[0]
 
 
 class Builder(Graph):
     """Gathers parameters and ops, until `finish` makes them a Function."""
 
     def __init__(self) -> None:
-        super().__init__(_core.new_function())
+        self._start(_core.new_function())
+
+    def _start(self, handle: _core._Function) -> None:
+        Graph.__init__(self, handle)
         self._is_finished = False
+        self._copies: dict[Function, _core._Function] = {}
 
     def parameter(self, name: str, dtype: str, shape: Sequence[int | str | Dim]) -> Value:
         """A dim may be an expression, such as "2 * n + 1", or "?"."""
@@ -47,7 +45,7 @@ class Builder(Graph):
 
     def weight(self, name: str, data: object, dtype: str | None = None, *, trainable: bool = True) -> Value:
         """A constant that holds a copy of `data`, which is anything that a program takes as an input."""
-        return Value(self, _core.add_weight(self._open(), name, dtype or _dtype_of(data), data, trainable))
+        return Value(self, _core.add_weight(self._open(), name, dtype or dtype_of(data), data, trainable))
 
     def set_source(self, place: str | None, line: int = 0) -> None:
         """Says which file or layer, and which line, the statements that follow come from."""
@@ -74,9 +72,24 @@ class Builder(Graph):
         """Gives a Value, or a tuple of them if the op has several results."""
         handle = self._open()
         arguments = [self._unwrap(operand, "operand") for operand in operands]
-        arguments += [self._unwrap(given, _kinds(op).get(name, "text")) for name, given in attributes.items()]
+        arguments += [self._unwrap(given, self._kinds(op).get(name, "text")) for name, given in attributes.items()]
         results = tuple(Value(self, result) for result in _core.apply(handle, op, arguments, list(attributes)))
         return results if len(results) > 1 or op in _GIVE_LISTS else results[0]
+
+    def call(self, function: Function, /, *inputs: object, **named_inputs: object) -> tuple[Value, ...]:
+        """Adds a function's statements and weights to this one, and gives its results.
+
+        Inputs go by position or by name. Calls of one function share its weights.
+        """
+        self._open()
+        parameters = function.parameters
+        given = _core.order_inputs(tuple(parameter.name for parameter in parameters), inputs, named_inputs)
+        operands = [
+            x if isinstance(x, Value) else self.apply("constant", value=x, dtype=parameter.dtype)
+            for x, parameter in zip(given, parameters, strict=True)
+        ]
+        results = self.apply("call", *operands, body=function)
+        return results if isinstance(results, tuple) else (results,)
 
     def finish(self, /, *results: Value, **named_results: Value) -> Function:
         handle = self._open()
@@ -86,6 +99,7 @@ class Builder(Graph):
         for name, result in pairs:
             _core.add_result(handle, result._handle, name)
         self._is_finished = True
+        self._copies.clear()
         return Function(handle)
 
     def _open(self) -> _core._Function:
@@ -93,6 +107,19 @@ class Builder(Graph):
         if self._is_finished:
             raise _core.Error("this builder is finished")
         return self._handle
+
+    def _kinds(self, op: str) -> dict[str, str]:
+        for name, signature in self._host_ops().items():
+            if re.fullmatch(f"{re.escape(name)}(_grad)*", op):
+                return _kinds_in(signature)
+        return _kinds_in(_builtin_signature(op))
+
+    def _copy_of(self, function: Function) -> _core._Function:
+        """An op takes only a function of the builder's own context."""
+        if function not in self._copies:
+            # Unlike text as it was parsed, the result of a pass keeps its source lines when it is copied.
+            self._copies[function] = _core.copy_beside(self._handle, _core.with_weights(function._handle, [], []))
+        return self._copies[function]
 
     def _value(self, value: object) -> _core._Value:
         if not isinstance(value, Value):
@@ -109,6 +136,8 @@ class Builder(Graph):
     def _unwrap(self, argument: object, kind: str) -> object:
         if isinstance(argument, Value | Dim):
             return argument._handle
+        if isinstance(argument, Function):
+            return self._copy_of(argument)
         if isinstance(argument, np.generic) or (kind == "literal" and isinstance(argument, np.ndarray)):
             return argument.tolist()
         if isinstance(argument, list | tuple):

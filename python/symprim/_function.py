@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import array
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
 from . import _core
 from ._dims import Condition, Dim
-from ._graph import Graph, Node, Value
+from ._graph import Graph, Node, Value, dtype_of
 
 _BACKENDS = {None: 0, "native": 1, "reference": 2, "interpreter": 3}
 
@@ -26,6 +26,26 @@ def _position(kind: str, key: str | int, names: Sequence[str | None]) -> int:
     if isinstance(key, int) and 0 <= key < len(names):
         return key
     raise _core.Error(f"the function has no {kind} {key!r}")
+
+
+def _asking(keep: Callable[[Node], object]) -> Callable[[_core._Function, _core._Node], bool]:
+    def ask(function: _core._Function, node: _core._Node) -> bool:
+        graph = Graph(function)
+        try:
+            return bool(keep(Node(graph, node)))
+        finally:
+            graph._has_expired = True
+
+    return ask
+
+
+class Trial(NamedTuple):
+    """One run of a sweep."""
+
+    form: str  # "dynamic", "mixed" or "static"
+    sizes: str
+    outcome: str  # "passed", "failed", or "refused" by every back end
+    detail: str
 
 
 class Function:
@@ -82,12 +102,19 @@ class Function:
         """
         return Function(_core.grad(self._handle, _names(wrt or ()), wrt is None))
 
-    def decompose(self, keep: Iterable[str] = (), *, only: bool = False, symbolic: bool = False) -> Function:
-        """Rewrites all but the ops in `keep` into primitives.
+    def jvp(self) -> Function:
+        """Forward mode: adds a tangent for each float parameter, and one for each float result."""
+        return Function(_core.jvp(self._handle))
+
+    def decompose(
+        self, keep: Iterable[str] | Callable[[Node], object] = (), *, only: bool = False, symbolic: bool = False
+    ) -> Function:
+        """Rewrites all but the ops in `keep`, or the nodes that it accepts, into primitives.
 
         With `only`, other primitives must go too. With `symbolic`, sizes stay expressions.
         """
-        return Function(_core.decompose(self._handle, _names(keep), only, symbolic))
+        names, ask = ([], _asking(keep)) if callable(keep) else (_names(keep), None)
+        return Function(_core.decompose(self._handle, names, ask, only, symbolic))
 
     def split_grad(self) -> tuple[Function, Function]:
         """Cuts a result of `grad` into a forward function that saves values, and a backward one."""
@@ -101,6 +128,24 @@ class Function:
     def lift_weights(self) -> Function:
         """Turns each trainable weight into a parameter, after the old ones."""
         return Function(_core.lift_weights(self._handle))
+
+    def with_weights(self, weights: Mapping[str, object]) -> Function:
+        """The same function with copies of these in place of the weights of those names."""
+        dtypes = {node.results[0].name: node.results[0].dtype for node in self.nodes if node.op == "weight"}
+        given = [(dtypes.get(name) or dtype_of(data), data) for name, data in weights.items()]
+        return Function(_core.with_weights(self._handle, list(weights), given))
+
+    def sweep(self, seed: int = 0) -> list[Trial]:
+        """Runs it as `symprim test` does. Raises if a trial fails, or if none passes."""
+        trials: list[Trial] = []
+        try:
+            _core.sweep(self._handle, seed, lambda *parts: trials.append(Trial(*parts)))
+        except _core.Error as error:
+            failures = [
+                f"\n{trial.form} {trial.sizes}: {trial.detail}" for trial in trials if trial.outcome == "failed"
+            ]
+            raise _core.Error(f"{error}{''.join(failures)}") from error.__cause__
+        return trials
 
     def compile(
         self,

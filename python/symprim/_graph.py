@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
 from ._dims import Dim, Scope
+
+
+def dtype_of(data: object) -> str:
+    """Of an array or a tensor of any library. Python's floats become f32."""
+    if hasattr(data, "dtype"):
+        name = str(getattr(data.dtype, "name", data.dtype)).rpartition(".")[2]
+    elif hasattr(data, "__dlpack__"):
+        name = np.from_dlpack(data).dtype.name
+    else:
+        name = np.asarray(data).dtype.name.replace("float64", "float32")
+    return name.replace("float", "f").replace("uint", "u").replace("int", "i")
 
 
 class Graph(Scope):
@@ -19,7 +32,13 @@ class Graph(Scope):
         self._handle = handle
 
     def apply(self, op: str, /, *operands: object, **attributes: object) -> Any:
+        self._require_live()
         raise _core.Error("this value is part of a finished function; only a Builder applies ops")
+
+    def _host_ops(self) -> dict[str, str]:
+        """The signature of each op that was registered when this function was started."""
+        self._require_live()
+        return {name: signature for name, signature, *_ in _core.ops_of(self._handle) if signature is not None}
 
 
 def _operator(op: str, *, swapped: bool = False) -> Callable[[Value, Value | Dim | float], Value]:
@@ -108,6 +127,11 @@ def _values_in(argument: object) -> Iterator[Value]:
         yield from _values_in(item)
 
 
+@functools.cache
+def _primitives() -> set[str]:
+    return set(filter(_core.is_primitive, _core.op_names()))
+
+
 class Node:
     """A statement: a call of an op, or a `weight`, `assume`, `check`, `check_range` or `bind`."""
 
@@ -129,6 +153,10 @@ class Node:
         op, _, place = label.partition(" '")
         self.source = Source(op, place[:-1] if place else None, line)
 
+    @property
+    def is_primitive(self) -> bool:
+        return self.op.removeprefix("symprim.") in _primitives() and self.op not in self._scope._host_ops()
+
     def size_value(self, size: int | Dim) -> Value | None:
         """The integer tensor from which this node reads one of the sizes in its attributes."""
         value = _core.size_value(self._handle, self._scope._dim(size))
@@ -140,5 +168,10 @@ class Node:
     def _wrap(self, argument: Any) -> Any:
         if isinstance(argument, tuple):
             kind, handle = argument
+            if kind == "function":
+                from ._function import Function
+
+                # A copy, since the body lasts no longer than its node.
+                return Function(_core.copy_beside(handle, handle))
             return Value(self._scope, handle) if kind == "value" else self._scope._wrap(handle)
         return [self._wrap(item) for item in argument] if isinstance(argument, list) else argument

@@ -23,10 +23,12 @@ def __dir__() -> list[str]:
 @functools.cache
 def __getattr__(name: str) -> Callable[..., Any]:
     try:
-        description = _core.describe(name)
+        return _applier(name, _core.describe(name))
     except _core.Error as error:
         raise AttributeError(str(error)) from None
 
+
+def _applier(name: str, description: str) -> Callable[..., Any]:
     def op(*operands: object, **attributes: object) -> Any:
         builder = _find_builder([*operands, *attributes.values()])
         if builder is None:

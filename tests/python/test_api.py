@@ -82,6 +82,32 @@ def test_bad_inputs_raise_and_leave_it_usable(double, inputs, words):
     assert double(GRID)[0][0, 1] == 2
 
 
+def test_inputs_and_results_go_by_name():
+    run = symprim.parse(
+        'func f(%x: f32[n], %"past.0": f32[n]) { %y = sub(%x, %"past.0"); %i = nonzero(%x); return %y, %i, %y }'
+    ).compile(backend="reference")
+    past, out = {"past.0": [1]}, np.zeros(1, np.float32)
+    assert (run.input_names, run.result_names) == (("x", "past.0"), ("y", "i", "y"))
+    assert run([5], **past)[0] == run(**past, x=[5])[0] == run.run({**past, "x": [5]}, out={"y": out})[0] == out == 4
+    assert run.named([5], **past) == {"y": 4, "i": 0, 2: 4}
+    assert run.shapes([5], **past) == [(1,), (None, 1), (1,)]
+    for bad, words in [
+        (lambda: run([5], x=[5]), "'x' is given twice"),
+        (lambda: run(**past), r"missing: \['x'\]"),
+        (lambda: run([5], past=[1]), "no input is named 'past'.*past.0"),
+        (lambda: run([5], [5], [5]), "takes 2 inputs, but 3"),
+        (lambda: run.run({0: [5]}), "no input is named 0"),
+        (lambda: run.run([[5], [1]], out={"z": out}), "no result is named 'z'"),
+    ]:
+        with pytest.raises(symprim.Error, match=words):
+            bad()
+
+
+def test_a_call_draws_anew_unless_it_is_given_a_seed():
+    run = function("%random_seed: i64[]", "%y = uniform(%random_seed, shape=[8])").compile(backend="reference")
+    assert run()[0].tolist() != run()[0].tolist() and run(7)[0].tolist() == run(random_seed=7)[0].tolist()
+
+
 def test_errors_name_the_cause():
     with pytest.raises(symprim.Error, match="line 2, column 6.*softmax"):
         function("%x: f32[n]", "%y = sofmax(%x)")

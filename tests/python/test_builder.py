@@ -163,3 +163,60 @@ def test_a_function_can_be_walked():
     assert {value: 1 for value in product.results}[f.results[0]] and f.results[0].shape == (half, 4)
     with pytest.raises(symprim.Error, match="finished"):
         f.results[0] + 1
+
+
+def test_weights_are_written_back(builder):
+    x = builder.parameter("x", "bf16", [2])
+    f = builder.finish(y=x * builder.weight("scale", [1, 1], "bf16") + builder.weight("shift", [5, 5], "bf16"))
+    tuned = f.with_weights({"scale": f.weights()["scale"] * 2})
+    assert (run(f, [1, 2]), run(tuned, [1, 2]), tuned.result_names) == ([[6, 7]], [[7, 9]], ("y",))
+    for weights, words in [
+        ({"scael": [1, 1]}, "did you mean 'scale'"),
+        ({"x": [1, 1]}, "no weight is named 'x'"),
+        ({"scale": [1]}, r"must be bf16\[2\], but is given bf16\[1\]"),
+        ({"scale": np.ones(2)}, "'scale'.*float64"),
+    ]:
+        with pytest.raises(symprim.Error, match=words):
+            f.with_weights(weights)
+
+
+def scaling(factor):
+    builder = symprim.Builder()
+    x, shift = builder.parameter("x", "f64", ["n"]), builder.parameter("shift", "f64", [])
+    return builder.finish(x * builder.weight("w", factor, "f64") + shift)
+
+
+def test_models_are_called_with_their_weights(builder):
+    double, triple, x = scaling(2), scaling(3), builder.parameter("x", "f64", ["m"])
+    (y,) = builder.call(double, *builder.call(double, x, shift=1), 0)
+    f = builder.finish(*builder.call(triple, shift=x.shape[0], x=y))
+    assert f.weights() == {"w": 2, "w_2": 3}
+    assert run(f.grad(f.weights()), [5], [1]) == [[67], 63, 22]
+
+
+def test_a_bad_call_names_its_cause(builder):
+    f, x = scaling(2), builder.parameter("x", "f64", ["m"])
+    for inputs, named, words in [
+        ((x, 1, 2), {}, "takes 2 inputs"),
+        ((x,), {}, "missing.*shift"),
+        ((x, 1), {"x": x}, "twice"),
+        ((x,), {"shfit": 1}, "no input is named 'shfit'"),
+        ((x, x), {}, r"%shift .* f64\[\].* f64\[m\]"),
+    ]:
+        with pytest.raises(symprim.Error, match=words):
+            builder.call(f, *inputs, **named)
+
+
+def test_a_called_function_keeps_its_lines(builder):
+    f = symprim.parse("func f(%x: f32[n]) {\n\n\n\n%y = exp(%x)\nreturn %y\n}")
+    (node,) = builder.finish(*builder.call(f, builder.parameter("x", "f32", [2]))).nodes
+    assert node.source == ("exp", None, 5)
+
+
+def test_loops_are_built_and_walked(builder):
+    h, xs = builder.parameter("h", "f64", [1]), builder.parameter("xs", "f64", ["t"])
+    f = builder.finish(ops.scan(h, xs, body=scaling(2), carries=1, scanned=1))
+    assert run(f, [1], [1, 2]) == [[8]] and run(f.jvp(), [1], [1, 2], [1], [10, 100]) == [[8], [124]]
+    body = f.nodes[-1].arguments["body"]
+    del f, builder, h, xs
+    assert [node.op for node in body.nodes] == ["mul", "add"]
