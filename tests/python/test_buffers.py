@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+
 import symprim
 
 PAIR = symprim.parse("func main(%x: f32[n], %z: f32[n]) {\n %s = add(%x, %z)\n %d = sub(%x, %z)\n return %s, %d\n}")
