@@ -23,7 +23,7 @@ static const command commands[] = {
      "  --keep OP,...  leave these composites whole\n"
      "  --only OP,...  reach just these ops, or name each one that cannot be removed\n"
      "  --symbolic     write sizes as expressions, not with shape and get_slice\n"
-     "  -o OUT         write OUT, whose ending picks .prim, .onnx or .dot\n"},
+     "  -o OUT         write OUT, whose ending picks .prim, .onnx, .mlir or .dot\n"},
     {"grad", grad_command, 1, 1,
      FACTS | WITH(OUTPUT) | WITH(WRT) | WITH(WRT_WEIGHTS) | WITH(FEED_WEIGHTS) | WITH(SPLIT) |
          WITH(KEEP),

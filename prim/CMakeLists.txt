@@ -13,6 +13,8 @@ if(SYMPRIM_ONNX OR SYMPRIM_PADDLE)
   target_sources(symprim_prim_objects PRIVATE ${sources})
 endif()
 
+add_subdirectory(formats/stablehlo)
+
 # It sets SYMPRIM_PRIM_LIBRARIES to what it needs linked.
 add_subdirectory(formats/onnx)
 set(SYMPRIM_PRIM_LIBRARIES ${SYMPRIM_PRIM_LIBRARIES} PARENT_SCOPE)

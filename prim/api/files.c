@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "prim/formats/dot/dot.h"
 #include "prim/formats/onnx/onnx.h"
+#include "prim/formats/stablehlo/stablehlo.h"
 #include "prim/formats/text/text.h"
 
 typedef struct {
@@ -70,6 +71,10 @@ static void save(sp_arena *arena, void *data) {
   sp_require(arena->context, j->path, "the path");
   if (sp_ends_with(j->path, ".onnx")) {
     sp_write_onnx(arena, j->function, j->path);
+    return;
+  }
+  if (sp_ends_with(j->path, ".mlir")) {
+    sp_write_stablehlo(arena, j->function, j->path);
     return;
   }
   sp_printer printer = sp_start_printer(arena, j->function);

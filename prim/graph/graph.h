@@ -75,6 +75,7 @@ struct sp_function {
   sp_arena arena;
   sp_shapes shapes;
   const char *name;
+  const char *path;  // Of the text that it was read from, or NULL.
   sp_values parameters, results;
   // For each result: NULL, or a name that stays with it even if its value has another.
   SP_ARRAY(const char *) result_names;

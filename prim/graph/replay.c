@@ -12,6 +12,7 @@ static void fill(sp_function *to, sp_arena *scratch, void *data) {
   if (from->depth)
     sp_fail(from->context, SP_ERROR_INVALID,
             "a pass cannot run on a function from inside its own rule");
+  if (from->path) to->path = sp_arena_string(&to->arena, from->path);
   to->is_gradient = from->is_gradient;
   to->primal_parameters = from->primal_parameters;
   to->primal_results = from->primal_results;

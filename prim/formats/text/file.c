@@ -38,6 +38,7 @@ static void add_function(sp_text_file *file, sp_function *(*parse)(sp_text_file 
   file->functions.count--;
   sp_function *f = parse(file);
   file->functions.items[file->functions.count++] = f;
+  if (file->path && *file->path) f->path = sp_arena_string(&f->arena, file->path);
   sp_map_set_name(arena, &file->by_name, f->name, f);
   used->bodies += f->body_count + 1;
   used->nodes += f->nodes.count + f->nodes_in_bodies;

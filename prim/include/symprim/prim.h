@@ -79,7 +79,7 @@ SP_API void sp_function_free(sp_function *function);
 
 // Free the result with sp_text_free.
 SP_API char *sp_function_text(const sp_function *function);
-// The ending picks .onnx, .dot or text. Text puts weights beside it, in a .weights file.
+// The ending picks .onnx, .mlir, .dot or text. Text puts weights beside it, in a .weights file.
 SP_API sp_status sp_function_save(const sp_function *function, const char *path);
 
 // The whole function with its weights, as one block for another process or a cache. `allocate` is

@@ -1,0 +1,7 @@
+if(SYMPRIM_STABLEHLO)
+  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  list(FILTER sources EXCLUDE REGEX "/disabled\\.c$")
+else()
+  set(sources disabled.c)
+endif()
+target_sources(symprim_prim_objects PRIVATE ${sources})
