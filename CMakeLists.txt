@@ -10,6 +10,12 @@ if(SYMPRIM_PROTOC_C AND SYMPRIM_PROTOBUF_C)
 endif()
 option(SYMPRIM_ONNX "Read and write ONNX models, with protobuf-c" ${has_protobuf})
 option(SYMPRIM_STABLEHLO "Write StableHLO text" ON)
+find_path(SYMPRIM_JSON_C_INCLUDE json-c/json.h)
+find_library(SYMPRIM_JSON_C NAMES libjson-c.a json-c)
+if(SYMPRIM_JSON_C_INCLUDE AND SYMPRIM_JSON_C)
+  set(has_json_c ON)
+endif()
+option(SYMPRIM_PADDLE "Read PaddlePaddle programs, with json-c" ${has_json_c})
 option(SYMPRIM_PYTHON "Build the Python module" OFF)
 option(SYMPRIM_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SYMPRIM_WERROR "Treat warnings as errors" OFF)
@@ -33,6 +39,8 @@ symprim_add_library(lower OBJECTS lower LINKS symprim_prim Threads::Threads ${CM
 symprim_add_library(shared SHARED OBJECTS base symshape prim lower
                     LINKS m ${SYMPRIM_PRIM_LIBRARIES} Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(symprim_shared PROPERTIES OUTPUT_NAME symprim VERSION ${PROJECT_VERSION} SOVERSION 0)
+# An archive that is linked in must not clash with a host's own copy.
+target_link_options(symprim_shared PRIVATE LINKER:--exclude-libs,ALL)
 
 add_subdirectory(cli)
 

@@ -73,16 +73,16 @@ static void print_help(FILE *out) {
       out);
   for (const command *c = commands; c < end; c++)
     fprintf(out, "  symprim %s %s\n", c->name, c->usage);
-  fprintf(
-      out,
-      "\nFILE is .prim text, an .onnx model, or - for standard input. With any FILE or EXPR:\n%s\n"
-      "Examples:\n"
-      "  symprim decompose model.prim --keep layer_norm,layer_norm_grad\n"
-      "  symprim grad model.prim | symprim run - --dim n=3 --dim d=4\n"
-      "  symprim run model.prim x.npy w='[1, 2, 3]' -o results\n"
-      "  symprim dim 'min(t, 512)' --assume 't <= 512'\n\n"
-      "'symprim COMMAND --help' says more, and 'symprim --version' gives the version.\n",
-      facts_help);
+  fprintf(out,
+          "\nFILE is .prim text, an .onnx model, Paddle's .json, or - for standard input. With any "
+          "FILE or EXPR:\n%s\n"
+          "Examples:\n"
+          "  symprim decompose model.prim --keep layer_norm,layer_norm_grad\n"
+          "  symprim grad model.prim | symprim run - --dim n=3 --dim d=4\n"
+          "  symprim run model.prim x.npy w='[1, 2, 3]' -o results\n"
+          "  symprim dim 'min(t, 512)' --assume 't <= 512'\n\n"
+          "'symprim COMMAND --help' says more, and 'symprim --version' gives the version.\n",
+          facts_help);
 }
 
 static bool is_help(const char *word) {

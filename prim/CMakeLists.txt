@@ -15,6 +15,7 @@ endif()
 
 add_subdirectory(formats/stablehlo)
 
-# It sets SYMPRIM_PRIM_LIBRARIES to what it needs linked.
+# Each adds what it needs linked to SYMPRIM_PRIM_LIBRARIES.
 add_subdirectory(formats/onnx)
+add_subdirectory(formats/paddle)
 set(SYMPRIM_PRIM_LIBRARIES ${SYMPRIM_PRIM_LIBRARIES} PARENT_SCOPE)

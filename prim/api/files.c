@@ -1,7 +1,10 @@
 // Functions to and from text and files.
+#include <string.h>
+
 #include "base/file.h"
 #include "prim/formats/dot/dot.h"
 #include "prim/formats/onnx/onnx.h"
+#include "prim/formats/paddle/paddle.h"
 #include "prim/formats/stablehlo/stablehlo.h"
 #include "prim/formats/text/text.h"
 
@@ -18,14 +21,34 @@ sp_function *sp_function_parse(sp_context *context, const char *text, size_t len
   SP_RETURN(context, sp_parse_function(context, text, length, ""));
 }
 
+static void refuse_other_paddle_files(sp_arena *arena, const char *path) {
+  if (sp_ends_with(path, ".pdmodel")) {
+    sp_fail(
+        arena->context, SP_ERROR_UNSUPPORTED,
+        "a .pdmodel is Paddle's older format; save the model with Paddle 3, which writes .json");
+  }
+  if (sp_ends_with(path, ".pdiparams") || sp_ends_with(path, ".pdparams")) {
+    sp_fail(arena->context, SP_ERROR_INVALID,
+            "this holds only a Paddle model's weights; give the .json that paddle.jit.save writes");
+  }
+}
+
+// Text that was saved under such a name starts with its version.
+static bool is_paddle(const char *path, sp_bytes bytes) {
+  return sp_ends_with(path, ".json") && strncmp(bytes.data, "version ", strlen("version ")) != 0;
+}
+
 static void load(sp_arena *arena, void *data) {
   job *j = data;
   sp_require(arena->context, j->path, "the path");
+  refuse_other_paddle_files(arena, j->path);
   if (sp_ends_with(j->path, ".onnx")) {
     j->function = sp_read_onnx(arena, j->path);
   } else {
     sp_bytes text = sp_read_file(arena, j->path, SP_MAX_TEXT_BYTES);
-    j->function = sp_parse_function(arena->context, text.data, text.size, j->path);
+    j->function = is_paddle(j->path, text)
+                      ? sp_read_paddle(arena, text, j->path)
+                      : sp_parse_function(arena->context, text.data, text.size, j->path);
   }
 }
 

@@ -187,5 +187,5 @@ def parse(text: str) -> Function:
 
 
 def load(path: str | os.PathLike[str]) -> Function:
-    """Reads a .prim or .onnx file."""
+    """Reads a .prim or .onnx file, or a .json program from PaddlePaddle."""
     return Function(_core.load(os.fsencode(path)))

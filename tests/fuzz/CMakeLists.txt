@@ -1,6 +1,6 @@
 option(SYMPRIM_FUZZ "Link the fuzz targets with libFuzzer, and not with a main that replays files" OFF)
 
-foreach(name dim npy onnx text)
+foreach(name dim npy onnx paddle text)
   add_executable(fuzz_${name} ${name}.c harness.c ../support/scratch.c)
   symprim_set_flags(fuzz_${name})
   target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR})

@@ -43,11 +43,19 @@ expect "$ran" ./static
 expect 'SONAME +libsymprim.so.0' objdump -p "$library"
 echo '#include <symprim/lower.h>' | c++ -std=c++11 -Wall -Wextra -pedantic -Werror -fsyntax-only -Iprefix/include -x c++ -
 nm -D --defined-only --format=just-symbols "$library" | LC_ALL=C sort | diff - "$root/tests/install/exported_symbols.txt"
-# Measured as all their code once linked: an archive also holds relocations, which no program keeps.
-cc -shared -s -o both.so -Wl,--whole-archive "$(dirname "$library")"/libsymprim_{prim,symshape}.a -Wl,--no-whole-archive
+# Measured as all their code once linked, without the optional formats.
+mapfile -t objects < <(find "$root"/build/{base,symshape,prim} -name '*.o' | grep -Ev '/(formats/(onnx|paddle|import|stablehlo)|protobuf)/')
+cc -shared -s -o both.so "${objects[@]}"
 size=$(wc -c <both.so)
 echo "symshape and prim, stripped: $size bytes"
 ((size < 1000000))
+size=$(wc -c <"$library")
+echo "the shared library, stripped: $size bytes"
+((size < 4000000))
+if objdump -p "$library" prefix/bin/symprim | grep 'NEEDED.*json-c'; then
+  echo "the package needs json-c where it runs" >&2
+  exit 1
+fi
 
 prefix/bin/symprim lower examples/concat_grad.prim -o concat_grad.c
 for compiler in gcc clang; do
@@ -73,6 +81,9 @@ PYTHON
 quietly venv/bin/pip install "$root"/build/wheel/*.whl
 expect 'dc starts at 9' venv/bin/python run.py
 expect 'protobuf-c' cat venv/lib/*/site-packages/symprim-*/licenses/NOTICE
+expect 'json-c' cat venv/lib/*/site-packages/symprim-*/licenses/NOTICE
+cp "$root/tests/fuzz/corpus/paddle/samples_2" model.json
+expect 'tanh' venv/bin/python -c 'import symprim; print(symprim.load("model.json"))'
 if objdump -p venv/lib/*/site-packages/symprim/*.so | grep NEEDED | grep -Ev 'lib(c|m|dl|pthread)\.so|ld-linux'; then
   echo "the wheel needs more than the C library" >&2
   exit 1

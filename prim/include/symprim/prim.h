@@ -73,7 +73,7 @@ typedef const struct sp_result *sp_value;
 SP_API sp_function *sp_function_new(sp_context *context);
 // Weights are looked for in the current folder.
 SP_API sp_function *sp_function_parse(sp_context *context, const char *text, size_t length);
-// ONNX if the path ends in .onnx, and otherwise text.
+// ONNX if the path ends in .onnx, a PaddlePaddle program if in .json, and otherwise text.
 SP_API sp_function *sp_function_load(sp_context *context, const char *path);
 SP_API void sp_function_free(sp_function *function);
 
