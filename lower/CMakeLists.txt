@@ -1,4 +1,4 @@
-symprim_add_objects(lower *.c api/*.c backend/prebuilt.c backend/c/*.c backend/interpreter/operations.c fuse/*.c graph/*.c
+symprim_add_objects(lower *.c api/*.c backend/prebuilt.c backend/weights.c backend/c/*.c backend/interpreter/operations.c fuse/*.c graph/*.c
                     host/*.c loop/*.c plan/*.c prepare/*.c prepare/chains/*.c translate/*.c)
 target_compile_definitions(symprim_lower_objects PRIVATE CONTRACTION_IS_OFF)
 

@@ -1,6 +1,8 @@
 // Every pass of lowering, in order. docs/architecture.md follows one program through them.
 #include "lower/pipeline.h"
 
+#include <stdlib.h>
+
 #include "base/cancel.h"
 #include "lower/prepare/prepare.h"
 #include "lower/translate/translate.h"
@@ -12,11 +14,18 @@ static void translate(sp_lowering *l) {
 }
 
 static void hoist(sp_lowering *l) { sp_hoist_constants(&l->graph, &l->setup); }
+static void methods(sp_lowering *l) {
+  const char *setting = secure_getenv("SYMPRIM_WINOGRAD");
+  sp_choose_methods(&l->graph, !l->options.no_winograd && !(setting && sp_same_text(setting, "0")));
+}
+
 static void store(sp_lowering *l) { sp_choose_stored(&l->fusion, &l->graph); }
 static void place(sp_lowering *l) { sp_place_defs(&l->fusion); }
 static void group(sp_lowering *l) { sp_group_jobs(&l->fusion); }
 static void kernels(sp_lowering *l) { sp_build_kernels(&l->fusion); }
-static void plan(sp_lowering *l) { sp_make_plan(&l->planner, &l->fusion, l->kernel_scratch); }
+static void plan(sp_lowering *l) {
+  sp_make_plan(&l->planner, &l->fusion, l->kernel_scratch, l->has_vnni);
+}
 
 static void show_graph(sp_text *text, const sp_lowering *l) { sp_print_graph(text, &l->graph); }
 static void show_storage(sp_text *text, const sp_lowering *l) {
@@ -38,10 +47,13 @@ static const struct pass {
     {"sums", show_graph, .rewrite = sp_absorb_sums},
     {"folds", show_graph, .rewrite = sp_lower_folds},
     {"pads", show_graph, .rewrite = sp_merge_padded_sums},
+    {"bytes", show_graph, .rewrite = sp_multiply_bytes},
     {"hoist", show_graph, .run = hoist},
+    {"narrow", show_graph, .rewrite = sp_keep_weights_narrow},
     {"thin", show_graph, .rewrite = sp_lower_thin_contractions},
     {"layout", show_graph, .rewrite = sp_choose_layouts},
     {"chains", show_graph, .rewrite = sp_form_chains},
+    {"methods", show_graph, .run = methods},
     {"store", show_storage, .run = store},
     {"place", show_jobs, .run = place},
     {"group", show_groups, .run = group},
@@ -78,5 +90,6 @@ void sp_lower_and_print(sp_lowering *l, const char *last_pass, sp_text *text) {
 
 void sp_lower_setup(const sp_lowering *l, sp_lowering *setup) {
   setup->graph = l->setup;
+  setup->options.no_winograd = true;
   run_passes(setup, find_pass(l->arena, "hoist") + 1, &passes[SP_COUNT(passes) - 1]);
 }

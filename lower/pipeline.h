@@ -8,6 +8,7 @@ typedef struct {
   sp_function *f;  // From sp_decompose_to_run.
   int64_t (*kernel_scratch)(const sp_kernel *kernel);
   sp_compile_options options;
+  bool has_vnni;
   sp_graph graph, setup;
   sp_fusion fusion;
   sp_planner planner;

@@ -3,6 +3,7 @@
 
 #include "base/cancel.h"
 #include "lower/api/executable.h"
+#include "lower/backend/weights.h"
 
 // The list has its place before the blob exists, so a failure between the two leaks nothing.
 static sp_blob **place_for_blob(sp_executable *e) {
@@ -76,42 +77,55 @@ static sp_blob **run_setup(const sp_lowering *l, sp_executable *e) {
 
 // ---- Packing
 
-static int64_t offset_at(const sp_static_axes *axes, int64_t position) {
-  int64_t offset = 0;
-  for (int axis = axes->rank - 1; axis >= 0; position /= axes->extents[axis--])
-    offset += position % axes->extents[axis] * axes->strides[axis];
-  return offset;
-}
+// Packed weights share one block, so that most of them lie in huge pages.
+typedef struct {
+  sp_executable *executable;
+  char *next;
+  size_t left;
+} slab;
 
-static const i64 *list_offsets(sp_arena *arena, const sp_static_axes *axes, int64_t element_bytes) {
-  i64 *offsets = SP_NEW(arena, i64, axes->count);
-  for (int64_t i = 0; i < axes->count; i++) offsets[i] = offset_at(axes, i) * element_bytes;
-  return offsets;
-}
-
-static sp_bytes pack(sp_executable *e, sp_arena *scratch, sp_plan_constant constant,
-                     const char *from) {
-  const sp_packing *packing = constant.packing;
-  const int64_t element = (int64_t)sp_dtypes[constant.def->dtype].size;
-  const int64_t matrix = sp_packed_matrix_bytes(packing, constant.def->dtype);
-  const size_t bytes = (size_t)sp_checked_multiply(scratch->context, matrix, packing->batch.count);
-  char *panels = new_blob(e, bytes);
-  const sp_arena_mark mark = sp_arena_save(scratch);
-  sp_scattered_block block = {.depth_offsets = list_offsets(scratch, &packing->depth, element),
-                              .column_offsets = list_offsets(scratch, &packing->columns, element),
-                              .depth = packing->depth.count,
-                              .columns = packing->columns.count,
-                              .element_bytes = element};
-  for (int64_t i = 0; i < packing->batch.count; i++) {
-    block.at = from + (packing->offset + offset_at(&packing->batch, i)) * element;
-    e->prebuilt->pack_panels(panels + i * matrix, &block);
+static slab make_slab(sp_executable *e, const sp_planner *p) {
+  slab s = {e};
+  for (int i = 0; i < p->constants.count; i++) {
+    const sp_packing *packing = p->constants.items[i].packing;
+    if (packing)
+      s.left += (size_t)sp_checked_multiply(e->arena.context, packing->matrix_bytes,
+                                            packing->batch.count);
   }
-  // The row that only spaces the panels is never read, but standalone C writes it out.
-  for (size_t end = (size_t)panel_stride(block.depth); block.depth % 2 == 0 && end <= bytes;
-       end += (size_t)panel_stride(block.depth))
-    memset(panels + end - PANEL_BYTES, 0, PANEL_BYTES);
-  sp_arena_rewind(scratch, mark);
-  return (sp_bytes){panels, bytes};
+  s.next = new_blob(e, s.left);
+  sp_ask_for_huge_pages(s.next, s.left);
+  return s;
+}
+
+static char *allocate_packed(void *user, size_t bytes) {
+  slab *s = user;
+  bytes = (size_t)round_up((i64)bytes, PLAN_ALIGNMENT);
+  if (bytes > s->left) return new_blob(s->executable, bytes);  // Residuals took its room.
+  s->left -= bytes;
+  return (s->next += bytes) - bytes;
+}
+
+static sp_blob *blob_of(const sp_def *def, sp_blob *const *hoisted) {
+  return def->constant.data || !hoisted ? def->constant.blob : hoisted[def->constant.setup_result];
+}
+
+static const char *data_of(const sp_def *def, sp_blob *const *hoisted) {
+  const sp_blob *blob = blob_of(def, hoisted);
+  return blob ? blob->data : def->constant.data;
+}
+
+static sp_bytes pack(slab *s, sp_arena *scratch, const sp_packing *packing,
+                     sp_blob *const *hoisted) {
+  sp_packing_job job = {scratch, s->executable->prebuilt, packing, .allocate = allocate_packed,
+                        .user = s};
+  for (int i = 0; i < SP_PACKED_PARTS && packing->parts[i]; i++) {
+    const sp_def *def = packing->parts[i];
+    const bool is_number = def->kind == SP_DEF_NUMBER;
+    job.parts[i] = (sp_tensor){def->dtype, .data = is_number ? SP_NEW(scratch, sp_number, 1)
+                                                             : (void *)data_of(def, hoisted)};
+    if (is_number) sp_store(&job.parts[i], 0, def->number);
+  }
+  return sp_pack_weights(&job);
 }
 
 static void make_all(sp_executable *e, const sp_lowering *l, sp_executable *setup) {
@@ -119,15 +133,15 @@ static void make_all(sp_executable *e, const sp_lowering *l, sp_executable *setu
   sp_blob **hoisted = l->setup.results.count ? run_setup(l, setup) : NULL;
   e->constants = SP_NEW(&e->arena, const char *, p->constants.count);
   e->constant_bytes = SP_NEW(&e->arena, sp_bytes, p->constants.count);
+  slab packed = make_slab(e, p);
   for (int i = 0; i < p->constants.count; i++) {
     const sp_plan_constant constant = p->constants.items[i];
-    const sp_constant_data_source *source = &constant.def->constant;
-    sp_blob *blob = source->data || !hoisted ? source->blob : hoisted[source->setup_result];
-    const char *data = blob ? blob->data : source->data;
+    sp_blob *blob = blob_of(constant.def, hoisted);
     sp_stop_if_cancelled(e->arena.context);
     if (blob && !constant.packing) share_blob(e, blob);
-    e->constant_bytes[i] = constant.packing ? pack(e, l->arena, constant, data)
-                                            : (sp_bytes){data, bytes_of(constant.def)};
+    e->constant_bytes[i] = constant.packing
+                               ? pack(&packed, l->arena, constant.packing, hoisted)
+                               : (sp_bytes){data_of(constant.def, hoisted), bytes_of(constant.def)};
     e->constants[i] = e->constant_bytes[i].data;
   }
 }

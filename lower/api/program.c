@@ -56,7 +56,8 @@ static void build_executable(sp_arena *arena, void *data) {
   program->executable = sp_allocate(program->context, sizeof *program->executable);
   *program->executable = (sp_executable){{program->context}};
   sp_retain_pool(cpus);
-  sp_lowering lowering = {arena, program->function, back_end->scratch_bytes, program->options};
+  sp_lowering lowering = {arena, program->function, back_end->scratch_bytes, program->options,
+                          sp_has_vnni(sp_chosen_extension(program->context))};
   sp_lower(&lowering);
   sp_link(program->executable, &lowering, back_end);
   if (!lowering.planner.opaque_calls.count) release_weights(program->function);

@@ -10,6 +10,7 @@
 #include "lower/runtime/routines/scan.h"
 #include "lower/runtime/routines/scatter.h"
 #include "lower/runtime/routines/sort.h"
+#include "lower/runtime/routines/winograd.h"
 
 extern const sp_handlers SP_OF_VARIANT(sp_handlers);
 
@@ -18,4 +19,5 @@ const sp_prebuilt SP_OF_VARIANT(sp_prebuilt) = {.execute = execute_plan,
                                                 .format_message = format_message,
                                                 .routines = {SP_ROUTINES(X)},
                                                 .pack_panels = pack_panels,
+                                                .transform_filters = transform_filters,
                                                 .handlers = &SP_OF_VARIANT(sp_handlers)};

@@ -52,6 +52,7 @@ bool sp_reads_from_memory(const sp_def *def, int operand) {
     case SP_DEF_REDUCE:
     case SP_DEF_ASSEMBLE:
     case SP_DEF_OUTPUT: return false;
+    case SP_DEF_CONTRACT: return operand <= SP_OF_B;
     case SP_DEF_GATHER: return operand == 0;
     case SP_DEF_SCATTER: return operand > 0;
     default: return true;

@@ -127,6 +127,16 @@ sp_axes sp_loops_in(const sp_affine *affine) {
   return loops;
 }
 
+sp_axes sp_loops_among(sp_axes loops, sp_axes among) {
+  sp_axes packed = 0;
+  for (int loop = 0, next = 0; loop < SP_MAX_LOOPS; loop++) {
+    if (!(among & SP_AXIS(loop))) continue;
+    if (loops & SP_AXIS(loop)) packed |= SP_AXIS(next);
+    next++;
+  }
+  return packed;
+}
+
 double sp_estimate(sp_dim dim) {
   enum { TYPICAL_SIZE = 256 };
   if (!dim) return 0;

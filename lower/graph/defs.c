@@ -42,19 +42,11 @@ sp_view sp_map(sp_graph *g, sp_primitive op, sp_dtype dtype, const sp_view *oper
   return sp_spread(g, sp_whole(g, def), domain, used);
 }
 
+// Windows stay a view of the result.
 sp_view sp_cast_view(sp_graph *g, sp_view x, sp_dtype dtype) {
-  return x.def->dtype == dtype ? x : SP_MAP(g, CAST, dtype, x);
-}
-
-// The bits of `loops` that remain once only `among` are left.
-static sp_axes loops_among(sp_axes loops, sp_axes among) {
-  sp_axes packed = 0;
-  for (int loop = 0, next = 0; loop < SP_MAX_LOOPS; loop++) {
-    if (!(among & SP_AXIS(loop))) continue;
-    if (loops & SP_AXIS(loop)) packed |= SP_AXIS(next);
-    next++;
-  }
-  return packed;
+  if (x.def->dtype == dtype) return x;
+  if (x.def->kind == SP_DEF_IOTA || !sp_has_windows(x)) return SP_MAP(g, CAST, dtype, x);
+  return sp_reindex(g, SP_MAP(g, CAST, dtype, sp_whole(g, x.def)), x.domain, x.index);
 }
 
 static sp_view add_reduction(sp_graph *g, sp_def def, const sp_view *operands, int count,
@@ -62,11 +54,11 @@ static sp_view add_reduction(sp_graph *g, sp_def def, const sp_view *operands, i
   const sp_domain *domain = operands[0].domain;
   const sp_axes real = sp_long_loops(domain);
   def.shape = sp_only_loops(g, domain, real & ~reduced);
-  def.reduced = loops_among(reduced, real);
+  def.reduced = sp_loops_among(reduced, real);
   sp_def *added = sp_add_def(g, def);
   for (int i = 0; i < count; i++) sp_add_operand(g, added, sp_keep_loops(g, operands[i], real));
   return sp_spread(g, sp_whole(g, added), sp_only_loops(g, domain, ~reduced),
-                   loops_among(real, ~reduced));
+                   sp_loops_among(real, ~reduced));
 }
 
 sp_view sp_reduce_view(sp_graph *g, sp_primitive op, sp_view x, sp_axes reduced) {

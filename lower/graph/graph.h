@@ -70,6 +70,21 @@ typedef struct {
   sp_dim start;  // If not NULL, the result holds only the part from here on.
 } sp_fold_window;
 
+// How a contraction is computed.
+typedef enum {
+  SP_BY_TILES,
+  SP_BY_WIDENING,  // B is a narrow weight, which stands for rounding((B - zero) * scale).
+  SP_BY_BYTES,     // A is u8 and B is i8.
+  SP_BY_WINOGRAD,
+} sp_method;
+
+enum { SP_OF_A, SP_OF_B, SP_OF_SCALE, SP_OF_ZERO };  // A contraction's operands.
+
+// A loop of a convolution's depth that moves through the image: forward (1) or backward (-1).
+typedef struct {
+  int loop, direction;
+} sp_taps;
+
 // Elements that are known before any run.
 typedef struct {
   const void *data;  // Or NULL, for result `setup_result` of the setup graph.
@@ -101,6 +116,9 @@ struct sp_def {
   sp_axes reduced;
   bool may_fuse_product;  // A REDUCE that came from a matmul, and so may use FMA.
   int batch_loops, row_loops, column_loops;  // Of a CONTRACT once it is laid out, in this order.
+  sp_method method;
+  sp_dtype rounding;
+  sp_taps taps[2];
   SP_ARRAY(sp_piece) pieces;
   SP_ARRAY(sp_fold_window) windows;
   sp_defs outputs;
@@ -156,6 +174,11 @@ static inline int sp_chain_axis_of(const sp_chain *chain, sp_dim extent) {
   return -1;
 }
 
+// Of a convolution by Winograd's method.
+static inline int sp_channel_loop(const sp_def *def) {
+  return __builtin_ctz(def->reduced & ~SP_AXIS(def->taps[0].loop) & ~SP_AXIS(def->taps[1].loop));
+}
+
 // ---- affine.c
 
 const sp_domain *sp_make_domain(const sp_graph *g, const sp_domain *domain);
@@ -178,6 +201,8 @@ const sp_affine *sp_compose(const sp_graph *g, const sp_affine *affine, int rank
                             const sp_affine *const *index);
 const sp_affine *sp_row_major(const sp_graph *g, const sp_domain *domain);
 sp_axes sp_loops_in(const sp_affine *affine);
+// The numbers that `loops` have once only `among` are left.
+sp_axes sp_loops_among(sp_axes loops, sp_axes among);
 // A dim's value at typical sizes, for choices that change speed and never a result's meaning.
 double sp_estimate(sp_dim dim);
 
@@ -193,6 +218,11 @@ sp_view sp_keep_loops(const sp_graph *g, sp_view view, sp_axes loops);  // The o
 sp_view sp_spread(const sp_graph *g, sp_view view, const sp_domain *domain, sp_axes loops);
 sp_view sp_slice_loop(const sp_graph *g, sp_view view, int loop, sp_dim start, sp_dim step,
                       sp_dim count);
+// An operand of the MAP that `view` reads, over the view's loops.
+sp_view sp_operand_at(const sp_graph *g, sp_view view, int operand);
+static inline bool sp_is_map(sp_view x, sp_primitive op) {
+  return x.def->kind == SP_DEF_MAP && x.def->op == op;
+}
 sp_axes sp_loops_used(sp_view view);
 bool sp_same_view(sp_view a, sp_view b);
 // Whether it only reorders the def's axes. If so, gives each axis' loop, or -1 for an extent of 1.

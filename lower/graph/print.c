@@ -72,7 +72,7 @@ const char *sp_operation_name(const sp_def *def) {
     case SP_DEF_MAP:
     case SP_DEF_REDUCE:
     case SP_DEF_SCAN: return sp_primitives[def->op].name;
-    case SP_DEF_CONTRACT: return "contract";
+    case SP_DEF_CONTRACT: return def->method == SP_BY_WINOGRAD ? "winograd" : "contract";
     case SP_DEF_GATHER: return "gather";
     case SP_DEF_ASSEMBLE: return "assemble";
     case SP_DEF_FOLD: return "fold";

@@ -65,6 +65,10 @@ sp_view sp_slice_loop(const sp_graph *g, sp_view view, int loop, sp_dim start, s
   return sp_reindex(g, view, sp_with_extent(g, view.domain, loop, count), index);
 }
 
+sp_view sp_operand_at(const sp_graph *g, sp_view view, int operand) {
+  return sp_reindex(g, view.def->operands.items[operand], view.domain, view.index);
+}
+
 sp_axes sp_loops_used(sp_view view) {
   sp_axes loops = 0;
   for (int axis = 0; axis < view.def->shape->rank; axis++) loops |= sp_loops_in(view.index[axis]);

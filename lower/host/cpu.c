@@ -1,8 +1,12 @@
 #include "lower/host/cpu.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "lower/runtime/scalars.h"
 
 // lower/CMakeLists.txt builds the prebuilt code with the same flags.
 const sp_extension_traits sp_extensions[SP_EXTENSION_COUNT] = {
@@ -21,6 +25,17 @@ sp_extension sp_widest_extension(void) {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return SP_AVX2;
 #endif
   return SP_BASELINE;
+}
+
+bool sp_has_vnni(sp_extension extension) {
+#ifdef __x86_64__
+  if (extension == SP_AVX512) return __builtin_cpu_supports("avx512vnni");
+#ifdef ASSEMBLES_AVX_VNNI
+  unsigned a, b, c, d;
+  if (extension == SP_AVX2) return __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & bit_AVXVNNI;
+#endif
+#endif
+  return false;
 }
 
 sp_extension sp_chosen_extension(sp_context *context) {

@@ -14,5 +14,7 @@ extern const sp_extension_traits sp_extensions[SP_EXTENSION_COUNT];
 
 // The widest that this CPU has.
 sp_extension sp_widest_extension(void);
-// The same, capped by SYMPRIM_VECTORS. Fails if that names no extension.
+// Whether this CPU has dot products of bytes on vectors of that width.
+bool sp_has_vnni(sp_extension extension);
+// The widest extension, capped by SYMPRIM_VECTORS. Fails if that names no extension.
 sp_extension sp_chosen_extension(sp_context *context);

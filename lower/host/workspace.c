@@ -1,5 +1,7 @@
 #include "lower/host/workspace.h"
 
+#include <sys/mman.h>
+
 // Sizes that go up and down, as batches do, must not cost an allocation and its page faults each
 // time. So a workspace goes only if it is large, and a run of runs used under a quarter of it.
 enum { ALWAYS_KEPT_BYTES = 1 << 20, SMALL_SHARE = 4, SMALL_RUNS_BEFORE_RELEASE = 8 };
@@ -10,12 +12,19 @@ struct sp_workspace {
   _Alignas(16) char bytes[];
 };
 
+void sp_ask_for_huge_pages(void *memory, size_t bytes) {
+  const size_t huge = (size_t)2 << 20, skipped = -(uintptr_t)memory % huge;
+  if (bytes >= skipped + huge)
+    madvise((char *)memory + skipped, (bytes - skipped) & -huge, MADV_HUGEPAGE);
+}
+
 void *sp_take_workspace(sp_context *context, sp_spare_workspace *spare, size_t bytes,
                         sp_workspace **taken) {
   sp_workspace *workspace = atomic_exchange(spare, NULL);
   if (!workspace || workspace->size < bytes) {
     sp_release(context, workspace);
     workspace = sp_allocate(context, sizeof *workspace + bytes);
+    sp_ask_for_huge_pages(workspace, bytes);
     *workspace = (sp_workspace){.size = bytes};
   }
   workspace->used = bytes;

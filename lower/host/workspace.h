@@ -16,3 +16,7 @@ void *sp_take_workspace(sp_context *context, sp_spare_workspace *spare, size_t b
 // once several runs in a row have used little of it.
 void sp_return_workspace(sp_context *context, sp_spare_workspace *spare, sp_workspace *taken);
 void sp_free_workspace(sp_context *context, sp_spare_workspace *spare);
+
+// Memory that is streamed otherwise misses the TLB once for every 4 KiB. Call it before the first
+// write.
+void sp_ask_for_huge_pages(void *memory, size_t bytes);

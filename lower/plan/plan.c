@@ -49,7 +49,7 @@ static int plan_group(sp_planner *p, const sp_group *group) {
   if (job->kind == SP_JOB_ROUTINE) {
     launch = sp_plan_routine(p, job, &scratch);
   } else if (job->kind == SP_JOB_CONTRACT) {
-    launch = (sp_launch){ROUTINE_CONTRACTION, sp_plan_contraction(p, group, &scratch)};
+    launch = sp_plan_contraction(p, group, &scratch);
   } else {
     launch = (sp_launch){ROUTINE_KERNEL, sp_plan_kernel_launch(p, group->kernel, &scratch)};
   }
@@ -131,9 +131,13 @@ static void plan_stage(sp_planner *p, int *next) {
 }
 
 void sp_make_plan(sp_planner *p, const sp_fusion *fusion,
-                  int64_t (*kernel_scratch)(const sp_kernel *)) {
+                  int64_t (*kernel_scratch)(const sp_kernel *), bool has_vnni) {
   const sp_graph *g = fusion->g;
-  *p = (sp_planner){.arena = g->arena, .fusion = fusion, .g = g, .kernel_scratch = kernel_scratch};
+  *p = (sp_planner){.arena = g->arena,
+                    .fusion = fusion,
+                    .g = g,
+                    .kernel_scratch = kernel_scratch,
+                    .has_vnni = has_vnni};
   sp_new_slot(p);  // PLAN_WORKERS_SLOT
   p->is_updating = sp_new_slot(p);
   sp_find_packable_constants(p);

@@ -24,16 +24,21 @@ typedef struct {
   SP_ARRAY(sp_pending_pointer) pending;
 } sp_space;
 
-// Static loops of a constant, with their strides in elements.
+enum { SP_PACKED_PARTS = 3 };  // A weight, its scale and its zero.
+
+// Static loops, with the strides of each part in elements.
 typedef struct {
-  int rank;
-  int64_t count, extents[SP_MAX_LOOPS], strides[SP_MAX_LOOPS];
+  int64_t rank, count, extents[SP_MAX_LOOPS], strides[SP_PACKED_PARTS][SP_MAX_LOOPS];
 } sp_static_axes;
 
-// How a contraction's B is copied into panels before the first run.
+// How a contraction's B is copied before the first run. Equal ones are equal as bytes.
 typedef struct {
-  int64_t offset;
+  const sp_def *parts[SP_PACKED_PARTS];
+  int64_t offsets[SP_PACKED_PARTS], matrix_bytes;
   sp_static_axes batch, columns, depth;
+  sp_b_form form;
+  sp_narrow_format narrow;
+  bool splits_pairs;
 } sp_packing;
 
 typedef struct {
@@ -54,6 +59,7 @@ typedef struct {
   const sp_fusion *fusion;
   const sp_graph *g;
   int64_t (*kernel_scratch)(const sp_kernel *kernel);  // The bytes that the back end needs.
+  bool has_vnni;
 
   // The plan's tables.
   SP_ARRAY(sp_plan_instruction) instructions;
@@ -68,6 +74,7 @@ typedef struct {
   SP_ARRAY(sp_plan_constant) constants;
   SP_ARRAY(sp_launch_note) notes;
   sp_nodes opaque_calls;
+  int tile_kinds;                     // A bit for each that is used.
   int is_updating;                    // A slot that is 1 once a donated input may have changed.
   int instruction_count, slot_count;  // Without the profiler's, which come last.
 
@@ -84,7 +91,7 @@ typedef struct {
 
 // plan.c
 void sp_make_plan(sp_planner *p, const sp_fusion *fusion,
-                  int64_t (*kernel_scratch)(const sp_kernel *));
+                  int64_t (*kernel_scratch)(const sp_kernel *), bool has_vnni);
 // Appends records to the words.
 sp_span sp_add_records(sp_planner *p, const void *records, int count, size_t size);
 #define SP_ADD_RECORD(p, ...) (sp_add_records(p, &(__VA_ARGS__), 1, sizeof(__VA_ARGS__)).first)
@@ -127,15 +134,17 @@ void sp_find_packable_constants(sp_planner *p);
 int sp_constant_slot(sp_planner *p, sp_plan_constant constant);
 const sp_packing *sp_packing_of(sp_planner *p,
                                 const sp_def *contraction);  // NULL if B is not packed.
-int64_t sp_packed_matrix_bytes(const sp_packing *packing, sp_dtype dtype);
+// What is taken from a narrow weight of that type, and from its zero, to make them signed.
+int sp_unsigned_shift(sp_dtype dtype);
 
 // These return a record's place in the words. `*scratch` is as `used` above.
 // kernels.c
 int sp_plan_kernel_launch(sp_planner *p, const sp_bound_kernel *bound, int *scratch);
 sp_plan_loop sp_plan_loop_for(sp_planner *p, const sp_chain *chain, sp_dim extent);
 sp_plan_type sp_plan_type_of(sp_dtype dtype);
+// contractions.c
+sp_launch sp_plan_contraction(sp_planner *p, const sp_group *group, int *scratch);
 // routines.c
-int sp_plan_contraction(sp_planner *p, const sp_group *group, int *scratch);
 sp_launch sp_plan_routine(sp_planner *p, const sp_job *job, int *scratch);
 // chains.c: call the first before the members are planned, and the second after.
 void sp_open_chain(sp_planner *p, const sp_chain *chain);

@@ -52,7 +52,8 @@ static bool suits_a_tile(const sp_graph *g, const sp_def *def) {
   const sp_view *x = def->operands.items;
   const sp_axes used[] = {sp_loops_used(x[0]), sp_loops_used(x[1])};
   const sp_axes own[] = {used[0] & ~used[1] & ~def->reduced, used[1] & ~used[0] & ~def->reduced};
-  if (!sp_is_float(def->dtype) || !def->reduced) return false;
+  if (def->method != SP_BY_TILES) return true;
+  if (def->dtype == SP_I64 || !def->reduced) return false;
   if (own[0] && own[1]) return true;
   const int side = own[0] ? 0 : 1;
   return sp_is_fixed_constant(x[side]) &&

@@ -138,7 +138,7 @@ static int append_in_memory_order(int *order, int count, sp_view view, sp_axes l
 
 static sp_view orient(const sp_graph *g, sp_def *def) {
   const side sides[] = {describe_side(g, def, 0), describe_side(g, def, 1)};
-  const bool swaps = first_is_better_as_b(&sides[0], &sides[1]);
+  const bool swaps = def->method == SP_BY_TILES && first_is_better_as_b(&sides[0], &sides[1]);
   const side *a = &sides[swaps], *b = &sides[!swaps];
   const sp_axes batch = sp_all_loops(a->view.domain) & ~(a->own | b->own | def->reduced);
   int order[SP_MAX_LOOPS], count = 0;
@@ -147,14 +147,19 @@ static sp_view orient(const sp_graph *g, sp_def *def) {
   }
   count = append_in_memory_order(order, count, a->view, a->own);
   count = append_in_memory_order(order, count, b->view, b->own);
-  append_in_memory_order(order, count, sp_is_fixed_constant(b->view) ? a->view : b->view,
-                         def->reduced);
+  sp_axes blocks = 0;  // Terms that share a scale come together.
+  for (int i = SP_OF_SCALE; i < def->operands.count; i++)
+    blocks |= sp_loops_used(def->operands.items[i]);
+  const sp_view leader =
+      sp_is_fixed_constant(b->view) || def->method != SP_BY_TILES ? a->view : b->view;
+  count = append_in_memory_order(order, count, leader, def->reduced & blocks);
+  append_in_memory_order(order, count, leader, def->reduced & ~blocks);
   def->operands.items[0] = a->view;
   def->operands.items[1] = b->view;
   def->batch_loops = __builtin_popcount(batch);
   def->row_loops = __builtin_popcount(a->own);
   def->column_loops = __builtin_popcount(b->own);
-  def->has_chosen_layout = swaps;
+  def->has_chosen_layout |= swaps;
   return reorder_loops(g, def, order);
 }
 

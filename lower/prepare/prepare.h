@@ -12,14 +12,20 @@ void sp_absorb_sums(sp_graph *g);
 void sp_lower_folds(sp_graph *g);
 // Padded tensors that are added up share one buffer.
 void sp_merge_padded_sums(sp_graph *g);
+// An integer contraction of centred bytes becomes one of the bytes themselves.
+void sp_multiply_bytes(sp_graph *g);
 // What depends on constants alone moves to `setup`, a graph with no inputs that runs once.
 void sp_hoist_constants(sp_graph *g, sp_graph *setup);
+// A contraction takes in the widening and scaling of its weight.
+void sp_keep_weights_narrow(sp_graph *g);
 // A contraction that a register tile would not serve becomes a product and a sum.
 void sp_lower_thin_contractions(sp_graph *g);
 // Orders each def's axes, and gives each contraction its rows and columns.
 void sp_choose_layouts(sp_graph *g);
 // Finds large values that pass only between contractions and row reductions, and forms chains.
 void sp_form_chains(sp_graph *g);
+// Finds the convolutions for Winograd's method, and the bytes that dot products cannot read.
+void sp_choose_methods(sp_graph *g, bool allows_winograd);
 
 // ---- Shared by those passes
 

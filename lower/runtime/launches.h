@@ -72,16 +72,52 @@ typedef struct {
 
 enum { OF_A, OF_B, OF_C };
 // Packed B is panels of one cache line's width, each of which runs down the whole depth.
-enum { PANEL_BYTES = 64 };
+enum { PANEL_BYTES = 64, PANEL_WORDS = PANEL_BYTES / 4 };
 enum { EPILOGUE_COLUMNS = 256, EPILOGUE_STRIDE = EPILOGUE_COLUMNS + 16 };
 enum { CONTRACTION_SCRATCH = 1536 << 10 };
 
+// What a tile multiplies. A quad is four bytes along the depth: u8 in A, and i8 in B.
+typedef enum { TILE_F32, TILE_F64, TILE_I32, TILE_QUADS, TILE_VNNI, TILE_KINDS } sp_tile_kind;
+
+// All but the first are of a weight that was packed once. It then has strides only by batch.
+typedef enum { B_AS_IT_LIES, B_IN_PANELS, B_NARROW, B_IN_QUADS, B_TRANSFORMED } sp_b_form;
+
+typedef enum { NARROW_F16, NARROW_BF16, NARROW_I8, NARROW_I4 } sp_narrow_type;
+
+// A narrow panel is blocks of terms, each after a line of scales and a line of zeros if it has
+// them. With four bits, a lane's word holds eight terms.
 typedef struct {
-  i32 type;
+  i32 type, block, has_scale, has_zero;
+  i32 rounding;  // A type that the scaled weights are rounded to, or NOT_PRESENT.
+} sp_narrow_format;
+
+INLINE i64 narrow_term_bytes(i32 type) {
+  return type == NARROW_I4 ? 8 : type == NARROW_I8 ? 16 : 32;
+}
+INLINE i64 narrow_header_bytes(const sp_narrow_format *f) {
+  return (f->has_scale + f->has_zero) * (i64)PANEL_BYTES;
+}
+INLINE i64 narrow_block_bytes(const sp_narrow_format *f) {
+  return narrow_header_bytes(f) + round_up(f->block, 8) * narrow_term_bytes(f->type);
+}
+INLINE i64 narrow_panel_bytes(const sp_narrow_format *f, i64 depth) {
+  return (i32)depth / f->block * narrow_block_bytes(f);
+}
+
+// One more row for a panel of quads. After the panels come the offsets at which each one's start,
+// and the last one's end.
+typedef struct {
+  signed char weights[PANEL_BYTES];
+  i64 quad;
+} sp_residual;
+
+typedef struct {
+  i32 kind;
   i32 pointers[3];
   sp_span batch, rows, columns, depth;
-  i32 is_packed;  // B is a constant in panels. It then has strides only by batch.
-  i32 scratch;    // A pointer.
+  i32 form;
+  sp_narrow_format narrow;
+  i32 scratch;  // A pointer.
   // A kernel that takes each block of C in place of memory: its record, and which of its pointers
   // is the block.
   i32 epilogue, block_pointer;
@@ -96,6 +132,40 @@ typedef struct {
 
 // A row more keeps panels whose depth is a power of two from sharing cache sets.
 INLINE i64 panel_stride(i64 depth) { return (depth | 1) * PANEL_BYTES; }
+
+// ---- 3 by 3 convolutions by Winograd's method
+
+enum {
+  WINOGRAD_TERMS = 36,
+  WINOGRAD_MOST_CHANNELS = 512,
+  WINOGRAD_MOST_WEIGHTS = 1 << 16,
+  MOST_PATCHES = 48
+};
+
+// With few channels the transforms cost more than they save. With many, so does reading filters
+// that are four times as large.
+INLINE int winograd_pays(i64 channels, i64 filters) {
+  return channels >= 32 && filters >= 32 && channels <= WINOGRAD_MOST_CHANNELS &&
+         filters <= WINOGRAD_MOST_WEIGHTS / channels;
+}
+
+INLINE i64 winograd_matrix_bytes(i64 channels, i64 filters) {
+  return divide_up(filters, PANEL_WORDS) * panel_stride(channels);
+}
+
+typedef struct {
+  sp_contraction_launch direct;  // It is run instead at sizes where the method does not pay.
+  sp_span images;
+  sp_plan_axis pixels[2], channels, filters;
+  i32 tap_strides[2], directions[2];  // The strides are in B.
+  i32 transformed;                    // A pointer.
+} sp_winograd_launch;
+
+// The strides are in bytes.
+typedef struct {
+  const char *at;
+  i64 channels, filters, channel_stride, filter_stride, tap_strides[2];
+} sp_filters;
 
 // ---- Chains: launches that run one tile of their shared axes at a time
 

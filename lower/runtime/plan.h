@@ -54,6 +54,7 @@ typedef struct {
 #define SP_ROUTINES(X)            \
   X(KERNEL, kernel)               \
   X(CONTRACTION, contraction)     \
+  X(WINOGRAD, winograd)           \
   X(CHAIN, chain)                 \
   X(SCAN, scan)                   \
   X(SORT, sort)                   \

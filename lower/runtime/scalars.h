@@ -24,6 +24,10 @@
 #pragma GCC optimize("fp-contract=off")
 #endif
 
+#if __GNUC__ >= 11 || __clang_major__ >= 12
+#define ASSEMBLES_AVX_VNNI
+#endif
+
 typedef __INT64_TYPE__ i64;
 typedef __UINT64_TYPE__ u64;
 typedef __INT32_TYPE__ i32;

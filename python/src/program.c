@@ -395,10 +395,12 @@ PyObject *compile_program(PyObject *module, PyObject *arguments) {
   handle f;
   sp_compile_options options = {0};
   Py_ssize_t donation_bytes;
-  if (!PyArg_ParseTuple(arguments, "O&iiy#", as_function, &f, &options.backend, &options.threads,
-                        &options.donations, &donation_bytes) ||
+  int allows_winograd;
+  if (!PyArg_ParseTuple(arguments, "O&iiy#p", as_function, &f, &options.backend, &options.threads,
+                        &options.donations, &donation_bytes, &allows_winograd) ||
       !lock_family(f.kin))
     return NULL;
+  options.no_winograd = !allows_winograd;
   options.donation_count = (int)((size_t)donation_bytes / sizeof(sp_donation));
   program_object *self = new_program(f);
   release_gil(&f.kin->watch);

@@ -153,11 +153,13 @@ class Function:
         backend: Literal["native", "interpreter", "reference"] | None = None,
         *,
         donate: Mapping[str | int, str | int] | None = None,
+        winograd: bool = True,
     ) -> _core.Program:
         """Compiles once for every shape. 0 threads means one a core.
 
         With no `backend` it is "native" if there is a C compiler, and otherwise "interpreter".
         `donate` maps inputs to the results that are written into their buffers, by name or by position.
+        Without `winograd`, every convolution is computed directly.
         """
         if backend not in _BACKENDS:
             raise _core.Error(f"backend must be 'native', 'interpreter' or 'reference', not {backend!r}")
@@ -166,7 +168,7 @@ class Function:
             inputs, results = [value.name for value in self.parameters], self.result_names
             for donor, result in donate.items():
                 pairs.extend([_position("input", donor, inputs), _position("result", result, results)])
-        return _core.compile(self._handle, _BACKENDS[backend], threads, pairs.tobytes())
+        return _core.compile(self._handle, _BACKENDS[backend], threads, pairs.tobytes(), winograd)
 
     def kernels(self, after: str | None = None) -> str:
         """The fused kernels, as loops to read; or the program as it is `after` the pass named."""

@@ -2,8 +2,9 @@
 
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "base/text.h"
+#include "base/arena.h"
 #include "prim/tensor/tensor.h"
 
 static sp_program *compile_with(const sp_function *f, sp_backend backend, int threads) {
@@ -86,28 +87,23 @@ void expect_agreement(const contenders *c, const char *sizes, const char *label)
   for (int i = 0; i < input_count; i++) sp_tensor_free(context(), &inputs[i]);
 }
 
-static void write_elements(sp_text *text, const char *dims, bool is_float, uint64_t *state) {
-  if (!*dims) {
-    *state = *state * 6364136223846793005U + 1442695040888963407U;
-    const int drawn = (int)(*state >> 56);
-    if (is_float) sp_writef(text, "%.3f", drawn / 128.0 - 1);
-    if (!is_float) sp_writef(text, "%d", drawn);
-    return;
+const char *random_weight(const char *name, sp_dtype dtype, const char *dims) {
+  static uint64_t files;
+  sp_tensor weight = {dtype};
+  for (char *at = (char *)dims; *at; at += *at == ',')
+    weight.shape[weight.rank++] = strtol(at, &at, 10);
+  const size_t bytes = sp_tensor_bytes(context(), &weight);
+  uint8_t *data = weight.data = SP_NEW(context()->arena, double, bytes);
+  uint64_t state = ++files;
+  for (size_t i = 0; i < bytes; i++) {
+    state = state * 6364136223846793005U + 1442695040888963407U;
+    data[i] = (uint8_t)(state >> 56);
   }
-  char *rest;
-  const long count = strtol(dims, &rest, 10);
-  for (long i = 0; i < count; i++) {
-    sp_writef(text, i ? ", " : "[");
-    write_elements(text, rest + (*rest == ','), is_float, state);
-  }
-  sp_writef(text, "]");
-}
-
-const char *random_constant(const char *dtype, const char *dims) {
-  static uint64_t state;
-  sp_text text = {context()->arena};
-  write_elements(&text, dims, strchr(dtype, 'f') != NULL, &state);
-  return text_of("constant(value=%s, dtype=%s)", sp_text_string(&text), dtype);
+  if (sp_is_float(dtype)) sp_fill_random(&weight, &state, -1, 1);
+  write_scratch_file(text_of("%d.weights", (int)files), data, bytes);
+  cr_assert_eq(chdir(scratch_path(".")), 0);
+  return text_of("weight %%%s: %s[%s] from \"%d.weights\", offset=0", name, sp_dtype_name(dtype),
+                 dims, (int)files);
 }
 
 const char *lowered(const sp_function *function, const char *pass) {

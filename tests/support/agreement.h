@@ -12,7 +12,8 @@ typedef struct {
 contenders compile_contenders(sp_function *function);
 // `sizes` are of the symbols, such as "n=3 d=4". Inputs are random, with floats in [-2, 2].
 void expect_agreement(const contenders *c, const char *sizes, const char *label);
-// The text of a constant op, with elements in [-1, 1]. `dims` is such as "3, 4".
-const char *random_constant(const char *dtype, const char *dims);
+// A weight statement, with floats in [-1, 1] or any integers. `dims` is such as "3, 4". It makes
+// the scratch folder the current one.
+const char *random_weight(const char *name, sp_dtype dtype, const char *dims);
 // What `symprim lower --after PASS` prints. NULL names the usual pass.
 const char *lowered(const sp_function *function, const char *pass);

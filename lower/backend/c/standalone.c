@@ -159,7 +159,7 @@ static void write_signature(sp_text *text, const sp_function *f) {
 static sp_text make_source(sp_arena *arena, job *j, const sp_text *header) {
   const sp_planner *p = j->p;
   sp_c_source source = {{arena}};
-  sp_writef(&source.text, "%s\n", header->bytes);
+  sp_writef(&source.text, "%s\n#define USED_TILE_KINDS %d\n", header->bytes, p->tile_kinds);
   sp_include(&source, "execute.h");
   for (int routine = 0; routine < ROUTINE_COUNT; routine++) {
     if (uses_routine(p, routine))

@@ -35,6 +35,7 @@ typedef struct sp_compile_options {
   // to write to a donated input, the message says so.
   int donation_count;
   const sp_donation *donations;
+  bool no_winograd;  // Computes every convolution directly. See docs/lowering.md.
 } sp_compile_options;
 
 SP_API sp_program *sp_compile_sized(const sp_function *function, const sp_compile_options *options,

@@ -19,10 +19,6 @@ void sp_mark_dependents(const sp_chainer *c, const sp_forming_chain *chain, int 
   }
 }
 
-sp_view sp_operand_at(const sp_graph *g, sp_view view, int operand) {
-  return sp_reindex(g, view.def->operands.items[operand], view.domain, view.index);
-}
-
 const void *sp_view_key(const sp_chainer *c, sp_view view, size_t *size) {
   const int rank = (int)view.def->shape->rank;
   const void **key = SP_NEW(c->g->arena, const void *, rank + 2);

@@ -64,8 +64,6 @@ void sp_find_wide_values(sp_chainer *c);
 void sp_assign_exits(sp_chainer *c);
 // Sets `needs` for each def below `end` that depends on the chain, and clears it for the others.
 void sp_mark_dependents(const sp_chainer *c, const sp_forming_chain *chain, int end);
-// An operand of the MAP that `view` reads, over the view's loops.
-sp_view sp_operand_at(const sp_graph *g, sp_view view, int operand);
 const void *sp_view_key(const sp_chainer *c, sp_view view, size_t *size);
 // An exit's wide operand, over a domain with the chain's axes.
 sp_view sp_wide_operand(const sp_chainer *c, const sp_def *exit, const sp_domain *domain);

@@ -4,7 +4,9 @@
 enum { SHALLOW_DEPTH = 128, LEAST_STATIC_ELEMENTS = 1 << 14 };
 
 static bool is_seed(const sp_graph *g, const sp_def *def) {
-  if (def->kind != SP_DEF_CONTRACT || def->column_loops != 1 || !def->row_loops) return false;
+  if (def->kind != SP_DEF_CONTRACT || def->method != SP_BY_TILES || def->column_loops != 1 ||
+      !def->row_loops)
+    return false;
   const sp_view *x = def->operands.items;
   sp_dim keys = def->shape->extents[def->shape->rank - 1],
          depth = sp_domain_count(g, x->domain, def->reduced);
@@ -36,7 +38,8 @@ static bool is_exit(const sp_graph *g, const sp_def *def, sp_view x) {
   if (keys < 0) return false;
   if (def->kind == SP_DEF_REDUCE)
     return used == sp_all_loops(x.domain) && def->reduced == SP_AXIS(keys);
-  if (def->kind != SP_DEF_CONTRACT || def->reduced & ~used) return false;
+  if (def->kind != SP_DEF_CONTRACT || def->method != SP_BY_TILES || def->reduced & ~used)
+    return false;
   return def->column_loops == 1 ||
          !(used & SP_AXES(def->shape->rank - def->column_loops, def->shape->rank));
 }

@@ -6,6 +6,7 @@
 #include "lower/runtime/routines/boxes.h"
 #include "lower/runtime/routines/packing.h"
 #include "lower/runtime/routines/tile.h"
+#include "lower/runtime/routines/widening.h"
 
 enum {
   BAND_ROWS = 48,    // Rows that sweep one tile's width of B while that is in the nearest cache.
@@ -18,7 +19,7 @@ enum {
   NEAR_BYTES = 512,               // Rows of B this close are as good as packed.
 };
 
-typedef enum { B_IS_PACKED, B_IN_PLACE, B_NEEDS_PACKING } b_source;
+typedef enum { B_IS_PACKED, B_IN_PLACE, B_NEEDS_PACKING, B_NEEDS_WIDENING } b_source;
 
 typedef struct {
   const sp_contraction_launch *record;
@@ -70,21 +71,23 @@ INLINE const i64 *offsets_for(offset_table *table, const flat_axes *axes, int x,
 
 // The rows are shared evenly among the fewest tiles, since a low tile is slow. Each of the first
 // tiles fetches one of the panels that come next.
-static void multiply_band(const contraction *job, tile t, i64 rows, i64 bytes) {
+static void multiply_band(i32 kind, tile t, i64 rows, i64 bytes) {
   const i64 *const a_rows = t.a_rows, *const c_rows = t.c_rows;
   const char *const b = t.b;
   const i64 strips = divide_up(rows, TILE_ROWS), low = (i32)rows / (i32)strips;
   const i64 tall = rows - low * strips, next = divide_up(TILE_BYTES, PANEL_BYTES);
   for (i64 at = 0; at < bytes; at += TILE_BYTES, t.c += TILE_BYTES) {
     i64 width = least(TILE_BYTES, bytes - at), vectors = divide_up(width, VECTOR_BYTES);
-    tile_function *const *by_height = &tiles[job->record->type][(vectors - 1) * TILE_ROWS];
+    tile_function *const *by_height = &tiles[(kind * TILE_VECTORS + vectors - 1) * TILE_ROWS];
     t.b = b + at / PANEL_BYTES * t.b_panel + at % PANEL_BYTES;
     t.last_words = (width - (vectors - 1) * VECTOR_BYTES) / 4;
+    const i64 following =
+        t.b_next && at + TILE_BYTES >= bytes ? t.b_next - (t.b - b) : next * t.b_panel;
     t.a_rows = a_rows;
     t.c_rows = c_rows;
     for (i64 strip = 0; strip < strips; strip++) {
       i64 height = low + (strip < tall);
-      t.b_ahead = strip < next ? (next + strip) * t.b_panel : 0;
+      t.b_ahead = strip < next ? following + strip * t.b_panel : 0;
       by_height[height - 1](&t);
       t.a_rows += height;
       t.c_rows += height;
@@ -107,6 +110,17 @@ static void pack_b(const multiplier *m, tile *t, interval columns, interval dept
   t->b_panel = panel_stride(depth.count);
 }
 
+static void widen_b(const multiplier *m, tile *t, interval columns, interval depth) {
+  const sp_narrow_format *format = &m->job->record->narrow;
+  const i64 stride = narrow_panel_bytes(format, m->job->depth.count);
+  widen_panels(format, m->scratch->b_block,
+               m->pointers[OF_B] + columns.first / PANEL_WORDS * stride, stride,
+               divide_up(columns.count, PANEL_WORDS), depth.first, depth.count);
+  t->b = m->scratch->b_block;
+  t->b_step = PANEL_BYTES;
+  t->b_panel = panel_stride(depth.count);
+}
+
 // A tile reads whole vectors, so columns that do not fill a panel are never read in place.
 static void find_b(const multiplier *m, tile *t, interval columns, interval depth) {
   const contraction *job = m->job;
@@ -117,7 +131,8 @@ static void find_b(const multiplier *m, tile *t, interval columns, interval dept
     t->b_step = last_stride(&job->depth, OF_B);
     t->b_panel = PANEL_BYTES;
   } else {
-    pack_b(m, t, columns, depth);
+    if (job->source == B_NEEDS_WIDENING) widen_b(m, t, columns, depth);
+    if (job->source != B_NEEDS_WIDENING) pack_b(m, t, columns, depth);
     return;
   }
   t->b = moved(m->pointers[OF_B],
@@ -151,6 +166,29 @@ static void run_epilogue(const multiplier *m, const char *block, interval rows, 
   run_ranges(k, ranges, 2);
 }
 
+// The weights that were split off so that no pair of products overflows.
+static void add_residuals(const multiplier *m, const tile *t, i64 rows, interval columns,
+                          interval depth) {
+  const char *const b = m->pointers[OF_B];
+  const i64 *starts =
+      (const i64 *)(b + divide_up(m->job->columns.count, PANEL_WORDS) * t->b_panel) +
+      columns.first / PANEL_WORDS;
+  for (i64 j = 0; j < columns.count; j += LANES) {
+    const sp_residual *first = (const sp_residual *)(b + starts[j / PANEL_WORDS]),
+                      *end = (const sp_residual *)(b + starts[j / PANEL_WORDS + 1]);
+    while (first < end && first->quad < depth.first) first++;
+    while (first < end && end[-1].quad >= depth.first + depth.count) end--;
+    for (i64 i = 0, n = least(LANES, columns.count - j); first < end && i < rows; i++) {
+      const char *const row = t->a + t->a_rows[i];
+      vi32 sum = load_i32(t->c + t->c_rows[i], j, 1, n);
+      for (const sp_residual *r = first; r < end; r++)
+        sum = add_dots(0, (vi32)splat_from(TILE_QUADS, row + t->a_depth[r->quad - depth.first]),
+                       load_i32(r->weights, j % PANEL_WORDS, 1, LANES), sum);
+      store_i32(t->c + t->c_rows[i], j, 1, n, sum);
+    }
+  }
+}
+
 // Adds some terms of the depth to a block of C. `t` says where B is.
 static void multiply_block(const multiplier *m, tile t, interval rows, interval columns,
                            interval depth) {
@@ -172,7 +210,8 @@ static void multiply_block(const multiplier *m, tile t, interval rows, interval 
     // Sums that are finished at once all use the same, warm, rows of the block.
     t.c_rows = c_rows + (m->epilogue && is_last && !depth.first ? 0 : top);
     if (job->copies_a) copy_a(m, &t, count);
-    multiply_band(job, t, count, columns.count * job->bytes);
+    multiply_band(job->record->kind, t, count, columns.count * job->bytes);
+    if (job->record->kind == TILE_QUADS) add_residuals(m, &t, count, columns, depth);
     if (m->epilogue && is_last)
       run_epilogue(m, t.c + t.c_rows[0], (interval){rows.first + top, count}, columns);
   }
@@ -222,17 +261,21 @@ static void prepare_scratch(const contraction *job, contraction_scratch *s, int 
     s->copy_depth[k] = k * BAND_ROWS * job->bytes;
 }
 
+static open_kernel *open_epilogue(open_kernel *k, const sp_worker *w,
+                                  const sp_contraction_launch *record) {
+  if (record->epilogue == NOT_PRESENT) return 0;
+  open_loops(k, w, (const sp_kernel_launch *)(w->words + record->epilogue));
+  open_arguments(k);
+  return k;
+}
+
 static void multiply_share(const sp_worker *w, const void *data, int share, int shares) {
   const contraction *job = data;
   const int parts = job->row_parts * job->column_parts;
   open_kernel epilogue;
   multiplier m = {.job = job,
                   .scratch = (contraction_scratch *)pointer_at(w, job->record->scratch)};
-  if (job->record->epilogue != NOT_PRESENT) {
-    m.epilogue = &epilogue;
-    open_loops(&epilogue, w, (const sp_kernel_launch *)(w->words + job->record->epilogue));
-    open_arguments(&epilogue);
-  }
+  m.epilogue = open_epilogue(&epilogue, w, job->record);
   prepare_scratch(job, m.scratch, m.epilogue != 0);
   const i64 tasks = job->batch.count * parts, end = share_start(tasks, share + 1, shares);
   for (i64 task = share_start(tasks, share, shares); task < end; task++) {
@@ -247,7 +290,8 @@ static void multiply_share(const sp_worker *w, const void *data, int share, int 
 }
 
 static b_source choose_source(const contraction *job) {
-  if (job->record->is_packed) return B_IS_PACKED;
+  if (job->record->form == B_NARROW) return B_NEEDS_WIDENING;
+  if (job->record->form != B_AS_IT_LIES) return B_IS_PACKED;
   if (job->columns.rank > 1 || job->depth.rank > 1 ||
       last_stride(&job->columns, OF_B) != job->bytes)
     return B_NEEDS_PACKING;
@@ -260,7 +304,8 @@ static void choose_blocks(contraction *job) {
   const int has_epilogue = job->record->epilogue != NOT_PRESENT;
   const i64 depth = job->depth.count, words = job->bytes / 4;
   job->source = choose_source(job);
-  job->copies_a = job->rows.rank == 1 && last_stride(&job->rows, OF_A) == job->bytes &&
+  job->copies_a = job->record->kind < TILE_QUADS && job->rows.rank == 1 &&
+                  last_stride(&job->rows, OF_A) == job->bytes &&
                   last_stride(&job->depth, OF_A) > NEAR_BYTES && job->rows.count > TILE_ROWS &&
                   job->columns.count * job->bytes > 2 * TILE_BYTES;
   i64 most = MOST_DEPTH / (job->source == B_IS_PACKED ? 1 : job->copies_a ? 4 : 2) / words;
@@ -297,9 +342,9 @@ static void multiply(const sp_worker *w, const sp_contraction_launch *record, in
                      int only_clears) {
   contraction job;
   job.record = record;
-  job.bytes = type_bytes(record->type);
+  job.bytes = record->kind == TILE_F64 ? 8 : 4;
   job.adds = adds;
-  const i64 bytes[] = {job.bytes, job.bytes, job.bytes};
+  const i64 bytes[] = {record->kind >= TILE_QUADS ? 1 : job.bytes, job.bytes, job.bytes};
   for (int x = 0; x < 3; x++) job.pointers[x] = pointer_at(w, record->pointers[x]);
   read_axes(w, record->batch, bytes, &job.batch, job.pointers);
   read_axes(w, record->rows, bytes, &job.rows, job.pointers);

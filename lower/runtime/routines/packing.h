@@ -4,7 +4,7 @@
 #include "lower/runtime/launches.h"
 #include "lower/runtime/vector/transpose.h"
 
-enum { PANEL_WORDS = PANEL_BYTES / 4, ROWS_AT_ONCE = 8 };
+enum { ROWS_AT_ONCE = 8 };
 
 INLINE i64 contiguous_run(const i64 *offsets, i64 most, i64 element_bytes) {
   i64 run = 1;

@@ -23,6 +23,7 @@ typedef struct {
   i64 depth;
   const char *b;
   i64 b_step, b_panel;  // To the next term, and to the next panel of columns.
+  i64 b_next;           // To the panels that follow the last ones, if they do not lie next to them.
   i64 b_ahead;          // To what is fetched meanwhile.
   char *c;
   const i64 *c_rows;
@@ -32,31 +33,61 @@ typedef struct {
 
 typedef void tile_function(const tile *t);
 
-INLINE vf32 splat_from(i32 type, const char *p) {
-  if (type == TYPE_F32) return splat_f32(*(const float *)p);
+INLINE vf32 splat_from(i32 kind, const char *p) {
+  typedef float loose_word __attribute__((aligned(1), may_alias));
+  if (kind != TILE_F64) return splat_f32(*(const loose_word *)p);
   return (vf32)splat_f64(*(const double *)p).low;
 }
 
-INLINE vf32 multiply_add(i32 type, vf32 a, vf32 b, vf32 sum) {
-  if (type == TYPE_F32) return FMA_F32(a, b, sum);
-  return (vf32)FMA_F64((half_f64)a, (half_f64)b, (half_f64)sum);
+// Adds the dot product of each lane's quads. Unless it uses VNNI, no pair of products may overflow
+// 16 bits.
+INLINE vi32 add_dots(int uses_vnni, vi32 a, vi32 b, vi32 sum) {
+#if defined(__AVX512VNNI__) && defined(HAS_AVX512) || defined(__AVXVNNI__) && defined(HAS_AVX2)
+  uses_vnni = 1;
+#endif
+#ifdef HAS_AVX512
+  if (uses_vnni) __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif defined(HAS_AVX2) && defined(ASSEMBLES_AVX_VNNI)
+  if (uses_vnni) __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#else
+  uses_vnni = 0;
+#endif
+  if (uses_vnni) return sum;
+#if defined(HAS_AVX512) || defined(HAS_AVX2)
+  vi32 pairs;
+  __asm__("vpmaddubsw %3, %2, %1\nvpmaddwd %4, %1, %1\nvpaddd %1, %0, %0"
+          : "+v"(sum), "=&v"(pairs)
+          : "v"(a), "v"(b), "vm"(splat_i32(0x10001)));
+#else
+  for (int shift = 0; shift < 32; shift += 8)
+    sum = add_i32(sum, (a >> shift & 255) * ((vi32)((vu32)b << (24 - shift)) >> 24));
+#endif
+  return sum;
 }
 
-INLINE vf32 add_as(i32 type, vf32 a, vf32 b) {
-  return type == TYPE_F32 ? a + b : (vf32)((half_f64)a + (half_f64)b);
+INLINE vf32 multiply_add(i32 kind, vf32 a, vf32 b, vf32 sum) {
+  if (kind == TILE_F32) return FMA_F32(a, b, sum);
+  if (kind == TILE_F64) return (vf32)FMA_F64((half_f64)a, (half_f64)b, (half_f64)sum);
+  if (kind == TILE_I32) return (vf32)add_i32((vi32)sum, mul_i32((vi32)a, (vi32)b));
+  return (vf32)add_dots(kind == TILE_VNNI, (vi32)a, (vi32)b, (vi32)sum);
+}
+
+INLINE vf32 add_as(i32 kind, vf32 a, vf32 b) {
+  if (kind == TILE_F64) return (vf32)((half_f64)a + (half_f64)b);
+  return kind == TILE_F32 ? a + b : (vf32)add_i32((vi32)a, (vi32)b);
 }
 
 #define EACH_ROW _Pragma("GCC unroll 6") for (int i = 0; i < rows; i++)
 #define EACH_VECTOR _Pragma("GCC unroll 4") for (int j = 0; j < vectors; j++)
 
-INLINE void store_sums(i32 type, int rows, int vectors, const tile *t,
+INLINE void store_sums(i32 kind, int rows, int vectors, const tile *t,
                        vf32 sums[TILE_ROWS][TILE_VECTORS]) {
   char *const c = t->c;
   const i64 *const offsets = t->c_rows, last = t->last_words;
   if (t->adds) {
     EACH_ROW EACH_VECTOR {
       vf32 old = load_f32(c + offsets[i], j * LANES, 1, j + 1 < vectors ? LANES : last);
-      sums[i][j] = add_as(type, sums[i][j], old);
+      sums[i][j] = add_as(kind, sums[i][j], old);
     }
   }
   EACH_ROW {
@@ -65,7 +96,7 @@ INLINE void store_sums(i32 type, int rows, int vectors, const tile *t,
   }
 }
 
-INLINE void multiply_tile(i32 type, int rows, int vectors, const tile *t) {
+INLINE void multiply_tile(i32 kind, int rows, int vectors, const tile *t) {
   vf32 sums[TILE_ROWS][TILE_VECTORS];
   const char *a[TILE_ROWS], *b = t->b;
   const i64 step = t->b_step, ahead = t->b_ahead;
@@ -80,11 +111,11 @@ INLINE void multiply_tile(i32 type, int rows, int vectors, const tile *t) {
     __builtin_prefetch(b + ahead, 0, 2);
     const i64 offset = *k;
     EACH_ROW {
-      vf32 factor = splat_from(type, a[i] + offset);
-      EACH_VECTOR sums[i][j] = multiply_add(type, factor, terms[j], sums[i][j]);
+      vf32 factor = splat_from(kind, a[i] + offset);
+      EACH_VECTOR sums[i][j] = multiply_add(kind, factor, terms[j], sums[i][j]);
     }
   }
-  store_sums(type, rows, vectors, t, sums);
+  store_sums(kind, rows, vectors, t, sums);
 }
 
 // f(name, rows, vectors) for each shape of tile, in the order of a table [vectors][rows].
@@ -97,14 +128,21 @@ INLINE void multiply_tile(i32 type, int rows, int vectors, const tile *t) {
 #define EACH_TILE(f, name) EACH_HEIGHT(f, name, 1) EACH_HEIGHT(f, name, 2)
 #endif
 
-#define DEFINE_TILE(type, rows, vectors)                        \
-  static void tile_##type##_##rows##_##vectors(const tile *t) { \
-    multiply_tile(type, rows, vectors, t);                      \
+// Standalone C builds only the kinds that it uses.
+#ifndef USED_TILE_KINDS
+#define USED_TILE_KINDS (~0)
+#endif
+#define DEFINE_TILE(kind, rows, vectors)                         \
+  OUTLINE void tile_##kind##_##rows##_##vectors(const tile *t) { \
+    multiply_tile(kind, rows, vectors, t);                       \
   }
-#define NAME_TILE(type, rows, vectors) tile_##type##_##rows##_##vectors,
+#define NAME_TILE(kind, rows, vectors) \
+  USED_TILE_KINDS & 1 << kind ? tile_##kind##_##rows##_##vectors : 0,
+#define EACH_KIND(f)     \
+  EACH_TILE(f, TILE_F32) \
+  EACH_TILE(f, TILE_F64) EACH_TILE(f, TILE_I32) EACH_TILE(f, TILE_QUADS) EACH_TILE(f, TILE_VNNI)
 
-EACH_TILE(DEFINE_TILE, TYPE_F32)
-EACH_TILE(DEFINE_TILE, TYPE_F64)
+EACH_KIND(DEFINE_TILE)
 
-static tile_function *const tiles[][TILE_VECTORS * TILE_ROWS] = {
-    [TYPE_F32] = {EACH_TILE(NAME_TILE, TYPE_F32)}, [TYPE_F64] = {EACH_TILE(NAME_TILE, TYPE_F64)}};
+// By kind, then vectors, then rows.
+static tile_function *const tiles[TILE_KINDS * TILE_VECTORS * TILE_ROWS] = {EACH_KIND(NAME_TILE)};

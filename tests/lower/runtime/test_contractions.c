@@ -16,6 +16,7 @@ static const struct {
      "%y"},
     {"%a: f64[n, k], %b: f64[k, m]", "%p = matmul(%a, %b); %y = relu(%p); return %y"},
     {"%a: f64[k, n], %b: f64[m, k]", "%y = einsum([%a, %b], equation=\"kn,mk->nm\"); return %y"},
+    {"%a: i32[n, k], %b: i32[k, m]", "%y = matmul(%a, %b); return %y"},
     {"%a: f16[n, k], %b: f16[k, m]", "%y = matmul(%a, %b); return %y"},
 };
 
@@ -48,10 +49,10 @@ Test(contractions, read_weights_that_were_packed_once) {
   for (int i = 0; i < SP_COUNT(shapes); i++) {
     const int k = shapes[i][0], m = shapes[i][1];
     const char *body = text_of(
-        "%%w = %s; %%v = %s; %%t = transpose(%%v, perm=[1, 0]); %%p = matmul(%%x, %%w);"
+        "%s; %s; %%t = transpose(%%v, perm=[1, 0]); %%p = matmul(%%x, %%w);"
         "%%q = matmul(%%x, %%t); %%y = add(%%p, %%q); return %%y",
-        random_constant("f32", text_of("%d, %d", k, m)),
-        random_constant("f32", text_of("%d, %d", m, k)));
+        random_weight("w", SP_F32, text_of("%d, %d", k, m)),
+        random_weight("v", SP_F32, text_of("%d, %d", m, k)));
     const contenders c = compile_contenders(parse(text_of("%%x: f32[n, %d]", k), body));
     for (int n = 0; n < 220; n += n < 15 ? 1 : 100)
       expect_agreement(&c, text_of("n=%d", n), text_of("%d by %d", k, m));
@@ -90,7 +91,7 @@ Test(contractions, convolve_without_copying_windows) {
         parse(text_of("%%x: f32[n, 18, h, w], %%w: f32[%s]", cases[i].weight), body);
     sp_function *fixed =
         parse("%x: f32[n, 18, h, w]",
-              text_of("%%w = %s; %s", random_constant("f32", cases[i].weight), body));
+              text_of("%s; %s", random_weight("w", SP_F32, cases[i].weight), body));
     for (int is_fixed = 0; is_fixed < 2; is_fixed++) {
       const contenders c = compile_contenders(is_fixed ? fixed : keep(sp_grad(trained, 0, NULL)));
       expect_agreement(&c, "n=2 h=7 w=5", cases[i].options);
