@@ -35,7 +35,9 @@ static void refuse_other_paddle_files(sp_arena *arena, const char *path) {
 
 // Text that was saved under such a name starts with its version.
 static bool is_paddle(const char *path, sp_bytes bytes) {
-  return sp_ends_with(path, ".json") && strncmp(bytes.data, "version ", strlen("version ")) != 0;
+  const char *ending = strrchr(path, '.');
+  return ending && strcasecmp(ending, ".json") == 0 &&
+         strncmp(bytes.data, "version ", strlen("version ")) != 0;
 }
 
 static void load(sp_arena *arena, void *data) {

@@ -5,14 +5,15 @@
 #include "prim/formats/paddle/rules.h"
 #include "prim/formats/text/text.h"
 
-#define FAMILIES(X)                                                                         \
-  X(structure)                                                                              \
-  X(sources)                                                                                \
-  X(elementwise)                                                                            \
-  X(reductions)                                                                             \
-  X(products)                                                                               \
-  X(movement) X(slicing) X(indexing) X(conv) X(pool) X(resize) X(norms) X(losses) X(arrays) \
-      X(control) X(recurrent)
+#define FAMILIES(X)                                                                        \
+  X(structure)                                                                             \
+  X(sources)                                                                               \
+  X(elementwise)                                                                           \
+  X(reductions)                                                                            \
+  X(products)                                                                              \
+  X(movement)                                                                              \
+  X(slicing) X(indexing) X(conv) X(pool) X(resize) X(norms) X(losses) X(arrays) X(control) \
+      X(recurrent)
 #define DECLARE(name) extern const sp_paddle_family sp_paddle_##name##_rules;
 #define LIST(name) &sp_paddle_##name##_rules,
 FAMILIES(DECLARE)
@@ -59,6 +60,10 @@ static void finish_result(const sp_paddle_node *node, int index) {
   if ((held->kind == SP_ARG_VALUE) != (result->type.kind == SP_PADDLE_TENSOR) ||
       (result->type.kind == SP_PADDLE_LIST && held->count != result->type.count))
     sp_paddle_reject(node, "its result %d is not of the type that the file declares", index);
+  for (int i = 0; result->type.kind == SP_PADDLE_ARRAY && i < held->count; i++) {
+    if (!held->as.items[i].as.value->rank)
+      sp_paddle_reject(node, "its result %d is no array", index);
+  }
   if (held->kind == SP_ARG_VALUE) *held = SP_ARG(finish_tensor(node, index, held->as.value));
 }
 

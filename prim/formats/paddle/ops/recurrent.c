@@ -1,4 +1,4 @@
-// Stacked recurrent layers, and the loss that sums over alignments.
+// Stacked recurrent layers, losses that sum over alignments, and the paths of a beam search.
 #include "prim/formats/paddle/rules.h"
 #include "prim/rules/control.h"
 
@@ -128,7 +128,68 @@ static sp_value ctc_loss(const sp_paddle_node *node) {
   return sp_add(fixed, sp_div(sp_sub(losses, fixed), sp_cast(times, losses->dtype)));
 }
 
+// ---- Transducers
+
+// A path enters a step from the one before, emits any run of labels, and leaves by a blank.
+static sp_function *transducer_step(sp_function *f, const sp_value *operands) {
+  sp_values listed = {(sp_value *)operands, 4};
+  sp_function *body = sp_open_scope(f, "step", sp_slots_for(listed, 1, 3)).f;
+  const sp_value *given = body->parameters.items;
+  sp_value old = given[0], runs = given[1], blanks = given[2], is_inside = given[3];
+  sp_value entered = SP_OP(body, "logcumsumexp", SP_ARG(sp_sub(old, runs)), SP_ATTR("axis", 1));
+  sp_add_result(body, sp_where(is_inside, sp_add(sp_add(entered, runs), blanks), old));
+  return body;
+}
+
+// The input is [batch, steps, labels + 1, classes]. FastEmit scales only the labels' gradient.
+static sp_value transducer_loss(const sp_paddle_node *node) {
+  sp_function *f = node->f;
+  sp_value logs = sp_swap_axes(sp_widen(sp_paddle_ranked(node, "input", 4, 4), NULL), 0, 1);
+  sp_value labels = sp_cast(sp_paddle_ranked(node, "label", 2, 2), SP_I64);
+  sp_dim count = sp_size(logs, 2), most = sp_dim_sub(count, 1);
+  sp_value times = lengths_up_to(node, "input_lengths", sp_size(logs, 0));
+  sp_value last = lengths_up_to(node, "label_lengths", most), places = sp_iota(f, count, 1, 2);
+  labels = sp_slice(labels, 1, NULL, most);
+  labels = sp_where(sp_less(sp_slice(places, 1, NULL, most), last), labels, 0);
+  sp_shape shape = sp_with_dim(sp_reduced_shape(logs, SP_AXIS(3), true), 2, most);
+  sp_value emitted = sp_take(logs, sp_expand(sp_unsqueeze(labels, 2), shape), 3);
+  emitted = sp_reshape(emitted, sp_remove_dim(shape, 3));
+  sp_value slip = sp_sub(emitted, sp_stop_gradient(emitted));
+  emitted = sp_add(emitted, sp_mul(slip, sp_paddle_real(node, "fastemit_lambda")));
+  sp_value operands[4] = {sp_where(sp_equal(places, 0), sp_scalar_like(logs, 0), IMPOSSIBLE)};
+  operands[0] = sp_expand(operands[0], SP_SHAPE(f, sp_size(logs, 1), count));
+  operands[1] = SP_OP(f, "cumsum", SP_ARG(emitted), SP_ATTR("axis", 2));
+  operands[1] = sp_unslice(operands[1], 2, sp_size_of(f, 1), count, SP_ARG(0));
+  operands[2] =
+      SP_OP(f, "gather", SP_ARG(logs), SP_ARG(sp_paddle_int(node, "blank")), SP_ATTR("axis", 3));
+  operands[3] = sp_less(sp_iota(f, sp_size(logs, 0), 0, 3), times);
+  sp_function *body = transducer_step(f, operands);
+  sp_value ends = sp_apply_loop(f, &(sp_loop){body, 1, 3}, (sp_values){operands, 4}).items[0];
+  sp_discard_body(body);
+  return sp_paddle_flat(sp_neg(sp_take(ends, last, 1)));
+}
+
+// ---- Beam search
+
+// From the last step back, each beam reads its token and moves to its parent.
+static sp_value gather_tree(const sp_paddle_node *node) {
+  sp_function *f = node->f;
+  sp_value ids = sp_paddle_ranked(node, "ids", 3, 3),
+           parents = sp_cast(sp_paddle_ranked(node, "parents", 3, 3), SP_I64);
+  sp_value beams = sp_expand(sp_iota(f, sp_size(ids, 2), 1, 2), sp_remove_dim(sp_shape_of(ids), 0));
+  sp_values operands = {(sp_value[]){beams, ids, parents}, 3};
+  sp_function *body = sp_open_scope(f, "step", sp_slots_for(operands, 1, 2)).f;
+  const sp_value *given = body->parameters.items;
+  for (int i = 2; i >= 1; i--) sp_add_result(body, sp_take(given[i], given[0], 1));
+  sp_value tokens =
+      sp_apply_loop(f, &(sp_loop){body, 1, 2, .is_reversed = true}, operands).items[1];
+  sp_discard_body(body);
+  return tokens;
+}
+
 static const sp_paddle_rule rules[] = {
+    {"warprnnt", "input label input_lengths label_lengths", .function = transducer_loss},
+    {"gather_tree", "ids parents", .function = gather_tree},
     {"rnn",
      "x pre_state weight_list sequence_length dropout_state | dropout_state input_size hidden_size "
      "seed",
