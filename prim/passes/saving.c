@@ -6,9 +6,6 @@
 #include "prim/passes/min_cut.h"
 #include "prim/passes/passes.h"
 
-// Of two values of one size, the one that forward has in memory anyway is cheaper.
-static const double cost_of_writing = 1.125;
-
 typedef struct {
   sp_arena *arena;
   const sp_function *f;
@@ -44,6 +41,14 @@ static void add_needs(const splitter *s, sp_cut_graph *graph, sp_values values) 
   }
 }
 
+// Breaks ties between values of one size. A parameter or a result is there for the host anyway, and
+// a transpose, or what forward has no use for, is extra work. Otherwise the later value is saved,
+// so that a chain of residual sums is not recomputed from its start.
+static double surcharge(sp_value value, bool is_result, bool is_primal) {
+  if (is_result) return 1;
+  return is_primal && sp_primitive_of(value->node) != SP_OP_TRANSPOSE ? 1.0625 : 1.125;
+}
+
 static bool *cut(const splitter *s) {
   const sp_function *f = s->f;
   const sp_saving_cost *costs = sp_find_saving_costs(s->arena, f, s->is_late);
@@ -72,7 +77,7 @@ static bool *cut(const splitter *s) {
       sp_add_cut_edge(&graph, vertex_of(node->operands.items[j]), vertex, INFINITY);
     for (int j = 0; j < node->results.count; j++) {
       sp_value value = node->results.items[j];
-      double factor = stays || is_result[value->id] ? 1 : cost_of_writing;
+      double factor = surcharge(value, is_result[value->id], is_primal[value->id]);
       sp_add_cut_edge(&graph, vertex, vertex_of(value), costs[value->id].bytes * factor);
     }
   }

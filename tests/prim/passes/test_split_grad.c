@@ -86,6 +86,15 @@ Test(split_grad, recomputes_a_value_just_before_its_use) {
              "backward");
 }
 
+Test(split_grad, starts_no_recomputation_from_the_first_layer) {
+  sp_function *backward;
+  const char *layers = repeated("%m# = matmul(%x#, %w); %s# = add(%x#, %m#); %x@ = gelu(%s#);", 8);
+  halves_of("%x0: f32[n, 4], %w: f32[4, 4]", text_of("%s%%y = neg(%%x8)", layers), true, &backward);
+  const char *text = dump(backward);
+  *strstr(text, "matmul(") = '\0';
+  cr_expect_leq(count_of(text, "erf("), 2, "%s", text);
+}
+
 Test(split_grad, takes_a_long_chain) {
   sp_function *backward;
   const char *body = text_of("%s%%y = neg(%%x5000)", repeated("%x@ = sin(%x#);", 5000));
