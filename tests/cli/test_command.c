@@ -45,6 +45,9 @@ static const struct {
      "1:1: expected 'func'"},
     {"symprim grad f.prim --wrt w | symprim run - '[[0, 0]]' '[1, 1]' '[[1, 1]]'", 0,
      "%dw: f32[2] = [0.0, 0.0]"},
+    {"echo 'func f(%x: f32[]) { %y = pow(%x, 3); return %y }' | symprim jvp - | symprim run - 2 "
+     "dx=10",
+     0, "8 120"},
     {"symprim grad f.prim --wrt-weights", 1, "no trainable"},
     {"symprim grad f.prim --split -o g.prim && cat g.forward.prim g.backward.prim", 0,
      "func forward( backward("},

@@ -1,5 +1,5 @@
 // A program that parses prints to a fixed point, lowers to C, and gives the same results however it
-// is decomposed. So does its gradient, whole or split in two.
+// is decomposed. So does its gradient, whole or split in two, and its jvp.
 #include <string.h>
 
 #include "tests/fuzz/harness.h"
@@ -161,6 +161,11 @@ void fuzz_one(sp_context *context, const char *bytes, size_t size) {
     check_function(context, gradient, size);
     check_split(context, function, gradient, size);
   }
+  sp_context_take_error(context, NULL);
+  sp_function *jvp = gradient ? sp_jvp(function) : NULL;
+  if (gradient && require_done(context, jvp, "a program with a gradient has a jvp", ""))
+    check_function(context, jvp, size);
+  sp_function_free(jvp);
   sp_function_free(gradient);
   sp_function_free(function);
 }

@@ -21,9 +21,10 @@ def double():
     return function("%x: f32[n, d]", "%y = add(%x, %x)").compile()
 
 
-def test_the_manual_runs(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["python.md", "python-host.md"])
+def test_the_manual_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     assert len(blocks) >= 2
     exec("\n".join(blocks), {})
 

@@ -40,16 +40,17 @@ static sp_status run_once(const sp_function *f, sp_context *own, sp_backend back
 }
 
 static sp_status compile_and_run(sp_context *own, const char *path) {
-  sp_function *f[5] = {sp_function_load(own, path)};
+  sp_function *f[6] = {sp_function_load(own, path)};
   f[1] = sp_grad(f[0], 0, NULL);
   f[2] = sp_decompose(f[1], NULL);
   sp_split_grad(f[2], &f[3], &f[4]);
+  f[5] = sp_jvp(f[0]);
   sp_text_free(own, sp_function_text(f[2]));
   sp_text_free(own, sp_lower_text(f[2]));
   sp_function_save(f[2], scratch_path("out.dot"));
   sp_status native = run_once(f[2], own, SP_BACKEND_NATIVE),
             reference = run_once(f[2], own, SP_BACKEND_REFERENCE);
-  for (int i = 0; i < 5; i++) sp_function_free(f[i]);
+  for (int i = 0; i < SP_COUNT(f); i++) sp_function_free(f[i]);
   sp_status status = sp_context_take_error(own, NULL);
   return status ? status : native ? native : reference;
 }
