@@ -21,6 +21,12 @@ static const char *name_of(const job *j, int index) {
   return name ? name : "";
 }
 
+static bool is_seed(const job *j, int index) {
+  sp_value parameter = sp_function_parameter(j->function, index);
+  return strcmp(name_of(j, index), "random_seed") == 0 && sp_value_dtype(parameter) == SP_I64 &&
+         sp_value_rank(parameter) == 0;
+}
+
 static int fail_for_input(const job *j, int index) {
   sp_error error;
   sp_context_take_error(j->call->context, &error);
@@ -97,6 +103,7 @@ static int named_parameter(const job *j, const char *operand, const char **sourc
 // Named inputs go first; the others then fill the parameters that are left, in order.
 static int read_inputs(job *j) {
   int status = EXIT_DONE, next = 0;
+  bool skips_seed = j->call->operands.count - 1 < j->input_count;
   for (int named = 1; named >= 0; named--) {
     for (int i = 1; i < j->call->operands.count && status == EXIT_DONE; i++) {
       const char *source = j->call->operands.items[i];
@@ -104,7 +111,9 @@ static int read_inputs(job *j) {
       if ((index >= 0) != named) continue;
       if (!named && strchr(source, '=') && access(source, F_OK) != 0)
         return input_error("no parameter is named '%.*s'", (int)strcspn(source, "="), source);
-      while (!named && next < j->input_count && j->inputs[next].data) next++;
+      while (!named && next < j->input_count &&
+             (j->inputs[next].data || (skips_seed && is_seed(j, next))))
+        next++;
       if (!named && next == j->input_count)
         return input_error("the function takes %d inputs, but more were given", j->input_count);
       status = read_input(j, named ? index : next, source);
@@ -151,15 +160,23 @@ static int invent_input(job *j, int index) {
              : fail_for_input(j, index);
 }
 
+// Without --seed it stays empty, and the run draws it.
+static int complete_seed(job *j, int index) {
+  if (!last_option(j->call, OPTION_SEED)) return EXIT_DONE;
+  return read_input(j, index, last_option(j->call, OPTION_SEED));
+}
+
 static int complete_inputs(job *j) {
   bool invents = last_option(j->call, OPTION_DIM) || last_option(j->call, OPTION_SEED);
   int status = invents ? solve_symbols(j) : EXIT_DONE;
   for (int i = 0; i < j->input_count && status == EXIT_DONE; i++) {
     if (j->inputs[i].data) continue;
-    status = invents ? invent_input(j, i)
-                     : input_error(
-                           "input %%%s is missing; give it, or use --dim or --seed for random data",
-                           name_of(j, i));
+    status =
+        is_seed(j, i) ? complete_seed(j, i)
+        : invents
+            ? invent_input(j, i)
+            : input_error("input %%%s is missing; give it, or use --dim or --seed for random data",
+                          name_of(j, i));
   }
   return status;
 }

@@ -1,8 +1,10 @@
 // The public face of a compiled program, whichever back end runs it.
 #include "lower/api/program.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "lower/backend/c/jit.h"
 #include "lower/host/float_mode.h"
@@ -72,6 +74,7 @@ static void build(sp_program *program, const sp_function *function) {
   }
   program->function = sp_decompose_to_run(function);
   sp_require_runnable(program->function);
+  program->seed = sp_seed_index(program->function);
   if (backend == SP_BACKEND_AUTO && program->function->body_count)
     backend = program->options.backend = SP_BACKEND_REFERENCE;
   sp_accept_donations(program);
@@ -166,6 +169,23 @@ typedef struct {
   size_t options_size;
 } host_call;
 
+// A seed is left out if the inputs are one too few, or if it has no data. They are then copied,
+// with a fresh seed in its place. Returns their count.
+static int draw_missing_seed(sp_run *run, int given) {
+  const int seed = run->program->seed, count = run->program->function->parameters.count;
+  if (seed < 0 || (given && !run->inputs)) return given;
+  if (given != count - 1 && (given != count || run->inputs[seed].data)) return given;
+  if (getentropy(&run->seed, sizeof run->seed) != 0)
+    sp_fail(run->context, SP_ERROR_IO, "cannot draw a seed: %s", strerror(errno));
+  sp_tensor *all = run->seeded_inputs = sp_allocate(run->context, (size_t)count * sizeof *all);
+  for (int i = 0; i < count; i++) {
+    all[i] = i == seed ? (sp_tensor){SP_I64, .data = &run->seed}
+                       : run->inputs[i - (i > seed && given < count)];
+  }
+  run->inputs = all;
+  return count;
+}
+
 static bool attempt(sp_run *run, const host_call *call, bool *few, int capacity) {
   int result_count = call->result_count;
   sp_guard guard;
@@ -173,7 +193,7 @@ static bool attempt(sp_run *run, const host_call *call, bool *few, int capacity)
   sp_read_options(run->context, &run->options, sizeof run->options, call->options,
                   call->options_size);
   run->context->cancel = (sp_cancel){run->options.cancelled, run->options.user};
-  check_arguments(run, call->input_count, result_count);
+  check_arguments(run, draw_missing_seed(run, call->input_count), result_count);
   run->is_ours = result_count <= capacity ? few : sp_allocate(run->context, (size_t)result_count);
   memset(run->is_ours, 0, (size_t)result_count);
   if (run->program->executable) {
@@ -210,6 +230,7 @@ static sp_status execute(sp_run run, host_call call, sp_error *error) {
   for (int i = 0; !done && run.is_ours && i < call.result_count; i++) {
     if (run.is_ours[i]) sp_tensor_free(run.context, &run.results[i]);
   }
+  sp_release(run.context, run.seeded_inputs);
   if (run.is_ours != few) sp_release(run.context, run.is_ours);
   if (!program->executable) pthread_mutex_unlock(&program->turn);
   return status;

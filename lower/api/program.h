@@ -11,6 +11,7 @@ struct sp_program {
   sp_function *function;  // Primitives only.
   sp_compile_options options;
   int workers;
+  int seed;     // The input that a run may leave out, or -1.
   int *donors;  // For each result, the input that is donated to it or -1. NULL if none is.
   sp_executable *executable;  // NULL for the reference evaluator,
   sp_context *own_context;    // which works in a context of its own, one run at a time.
@@ -29,6 +30,8 @@ typedef struct {
   size_t *workspace_size;  // Not NULL when only shapes are wanted.
   bool *is_ours;           // For each result: its buffer is freed if the run fails.
   sp_profile *profile;
+  sp_tensor *seeded_inputs;  // Owned: `inputs`, if the caller left the seed out.
+  int64_t seed;
 } sp_run;
 
 sp_program *sp_compile_function(const sp_function *function, const sp_compile_options *options);

@@ -298,7 +298,8 @@ static const char *compare_slopes(sweep *s, tensors inputs, tensors exact, int *
 static bool stops_gradients(const sp_function *f) {
   sp_nodes nodes = sp_live_nodes(f);
   for (int i = 0; i < nodes.count; i++) {
-    if (sp_is_op(nodes.items[i], "stop_gradient")) return true;
+    if (sp_is_op(nodes.items[i], "stop_gradient") || sp_is_op(nodes.items[i], "straight_through"))
+      return true;
   }
   return false;
 }

@@ -86,6 +86,13 @@ bool sp_is_seed(sp_value parameter) {
          sp_same_text(parameter->name, SP_SEED_NAME);
 }
 
+int sp_seed_index(const sp_function *f) {
+  for (int i = 0; i < f->parameters.count; i++) {
+    if (sp_is_seed(f->parameters.items[i])) return i;
+  }
+  return -1;
+}
+
 void sp_add_result(sp_function *f, sp_value value) { sp_add_named_result(f, value, NULL); }
 
 void sp_add_named_result(sp_function *f, sp_value value, const char *name) {

@@ -124,6 +124,7 @@ sp_value sp_add_parameter(sp_function *f, const char *name, const sp_type *type)
 // A parameter of this name, if it is an i64[], is the one that a run may leave to chance.
 #define SP_SEED_NAME "random_seed"
 bool sp_is_seed(sp_value parameter);
+int sp_seed_index(const sp_function *f);  // -1 if it has none.
 void sp_add_result(sp_function *f, sp_value value);
 void sp_add_named_result(sp_function *f, sp_value value, const char *name);  // `name` may be NULL.
 void sp_name_value(sp_value value, const char *name);                        // Unless it has one.

@@ -116,6 +116,7 @@ static const sp_op_spec ops[] = {
      quantized_linear},
     {"straight_through", "x: float, proxy: float",
      "x, whose gradient goes to the proxy instead. The proxy's value is not computed for this.",
-     "%x: f32[n] | straight_through(%x, %x)", straight_through, .grad = straight_through_grad},
+     "%x: f32[n], %p: f32[n] | straight_through(%x, %p)", straight_through,
+     .grad = straight_through_grad},
 };
 SP_OP_FAMILY(quantized, ops);

@@ -118,8 +118,9 @@ int as_value(PyObject *capsule, void *h);
 // names.c. Each takes the reference to `placed` or `results`, which may be NULL after a failure.
 // A tuple of the `first` items, and those of the dict `named`, which may be NULL, each in its
 // place. The other places are left NULL.
+// Those by position pass over the place `skipped`, unless that is -1.
 PyObject *place_by_name(PyObject *names, const char *kind, PyObject *const *first, Py_ssize_t count,
-                        PyObject *named);
+                        Py_ssize_t skipped, PyObject *named);
 PyObject *require_all_inputs(PyObject *names, PyObject *placed);
 // A dict. A result with no name of its own has its position for a key.
 PyObject *results_by_name(PyObject *names, PyObject *results);

@@ -16,13 +16,14 @@ static Py_ssize_t find_name(PyObject *names, PyObject *name, Py_ssize_t start) {
 }
 
 PyObject *place_by_name(PyObject *names, const char *kind, PyObject *const *first, Py_ssize_t count,
-                        PyObject *named) {
+                        Py_ssize_t skipped, PyObject *named) {
   if (count > PyTuple_GET_SIZE(names)) {
     return PyErr_Format(error_type, "the function takes %zd inputs, but %zd were given",
                         PyTuple_GET_SIZE(names), count);
   }
   PyObject *placed = PyTuple_New(PyTuple_GET_SIZE(names)), *name, *item;
-  for (Py_ssize_t i = 0; placed && i < count; i++) PyTuple_SET_ITEM(placed, i, Py_NewRef(first[i]));
+  for (Py_ssize_t i = 0; placed && i < count; i++)
+    PyTuple_SET_ITEM(placed, i + (skipped >= 0 && i >= skipped), Py_NewRef(first[i]));
   for (Py_ssize_t next = 0, at = count;
        placed && named && PyDict_Next(named, &next, &name, &item);) {
     at = find_name(names, name, at);
@@ -71,5 +72,5 @@ PyObject *order_inputs(PyObject *module, PyObject *arguments) {
                         &PyDict_Type, &named))
     return NULL;
   return require_all_inputs(names, place_by_name(names, "input", PySequence_Fast_ITEMS(first),
-                                                 PyTuple_GET_SIZE(first), named));
+                                                 PyTuple_GET_SIZE(first), -1, named));
 }

@@ -1,8 +1,6 @@
 // A compiled program, called with arrays.
 #include "core.h"
 
-#include <sys/random.h>
-
 enum { ON_STACK = 24 };
 
 // An input or a result.
@@ -92,6 +90,8 @@ static PyObject *run(call_state *c, void *buffers) {
 static bool read_inputs(call_state *c, PyObject *const *arguments) {
   for (int i = 0; i < c->self->input_count; i++) {
     const port *p = &c->self->ports[i];
+    if (i == c->self->seed && arguments[i] == Py_None && p->partner < 0)
+      continue;  // The run draws it.
     c->holders[i].given = arguments[i];
     c->holders[i].owner = p->partner < 0 ? read_input(arguments[i], p->dtype, i, &c->tensors[i])
                                          : read_buffer(arguments[i], p->dtype, "the donated input",
@@ -126,10 +126,12 @@ static inline PyObject *with_inputs(const program_object *self, PyObject *const 
   return outcome;
 }
 
-static PyObject *draw_seed(void) {
-  int64_t seed;
-  return getentropy(&seed, sizeof seed) == 0 ? PyLong_FromLongLong(seed)
-                                             : PyErr_SetFromErrno(PyExc_OSError);
+// Inputs by position pass over the seed if it is named, or if there are too few to include it.
+static Py_ssize_t skipped_input(const program_object *self, Py_ssize_t count, PyObject *named) {
+  if (self->seed < 0 || count >= self->input_count) return -1;
+  const bool is_named = named && PyDict_GetItemString(named, "random_seed");
+  return is_named || count + (named ? PyDict_GET_SIZE(named) : 0) < self->input_count ? self->seed
+                                                                                      : -1;
 }
 
 // The same for inputs by position and in the dict `named`, which may be NULL. The tuple of them all
@@ -137,11 +139,10 @@ static PyObject *draw_seed(void) {
 static PyObject *with_any_inputs(const program_object *self, PyObject *const *first,
                                  Py_ssize_t count, PyObject *named,
                                  PyObject *(*use)(call_state *c, void *data), void *data) {
-  PyObject *inputs = place_by_name(self->input_names, "input", first, count, named);
-  if (inputs && self->seed >= 0 && !PyTuple_GET_ITEM(inputs, self->seed)) {
-    PyTuple_SET_ITEM(inputs, self->seed, draw_seed());
-    if (PyErr_Occurred()) Py_CLEAR(inputs);
-  }
+  PyObject *inputs = place_by_name(self->input_names, "input", first, count,
+                                   skipped_input(self, count, named), named);
+  if (inputs && self->seed >= 0 && !PyTuple_GET_ITEM(inputs, self->seed))
+    PyTuple_SET_ITEM(inputs, self->seed, Py_NewRef(Py_None));
   if (!(inputs = require_all_inputs(self->input_names, inputs))) return NULL;
   PyObject *outcome = with_inputs(self, PySequence_Fast_ITEMS(inputs), use, data);
   Py_DECREF(inputs);
@@ -184,7 +185,7 @@ static PyObject *dict_or_tuple(PyObject *given) {
 static PyObject *buffers_in(const program_object *self, PyObject *out) {
   PyObject *given = dict_or_tuple(out), *buffers = NULL;
   if (given && PyDict_Check(given)) {
-    buffers = place_by_name(self->result_names, "result", NULL, 0, given);
+    buffers = place_by_name(self->result_names, "result", NULL, 0, -1, given);
   } else if (given && PyTuple_GET_SIZE(given) == self->result_count) {
     buffers = Py_NewRef(given);
   } else if (given) {

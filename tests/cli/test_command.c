@@ -15,6 +15,10 @@ static void expect_command(const char *line, int status, const char *words) {
   expect_words(said, words, line);
 }
 
+#define DRAWING                                                                         \
+  "printf 'func f(%%random_seed: i64[], %%x: f64[]) {\\n %%u = uniform(%%random_seed, " \
+  "shape=[], dtype=f64)\\n %%y = add(%%u, %%x)\\n return %%y\\n}' >r.prim && "
+
 static const struct {
   const char *line;
   int status;
@@ -29,6 +33,9 @@ static const struct {
     {"symprim run f.prim --symbolic", 2, "no option"},
     {"symprim run f.prim --threads 0", 2, "--threads"},
     {"symprim run f.prim --backend", 2, "needs a value"},
+    {DRAWING "symprim run r.prim 1 --seed 7", 0, "1.524345941677"},
+    {DRAWING "symprim run r.prim 7 1", 0, "1.524345941677"},
+    {DRAWING "symprim run r.prim 1 >a && symprim run r.prim 1 >b && ! cmp a b", 0, "differ"},
     {"symprim run missing.prim", 1, "missing.prim"},
     {"symprim decompose --keep=softmax -- f.prim", 0, "softmax(%p"},
     {"symprim decompose f.prim --keep sofmax", 1, "'softmax'"},

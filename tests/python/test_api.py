@@ -109,6 +109,14 @@ def test_a_call_draws_anew_unless_it_is_given_a_seed():
     assert run()[0].tolist() != run()[0].tolist() and run(7)[0].tolist() == run(random_seed=7)[0].tolist()
 
 
+def test_the_inputs_of_a_gradient_pass_over_the_seed():
+    f = function("%x: f32[n], %random_seed: i64[]", "%y = dropout(%x, %random_seed, rate=0.5)")
+    run, ones = f.grad().compile(backend="reference"), np.ones(64, np.float32)
+    y, dx = run(ones, ones)
+    assert y.tolist() == dx.tolist() != run(ones, ones)[0].tolist()
+    assert run(ones, ones, random_seed=7)[1].tolist() == run(ones, 7, ones)[1].tolist()
+
+
 def test_errors_name_the_cause():
     with pytest.raises(symprim.Error, match="line 2, column 6.*softmax"):
         function("%x: f32[n]", "%y = sofmax(%x)")

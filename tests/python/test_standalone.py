@@ -88,3 +88,24 @@ def test_refuses_fast_math_and_says_what_to_add(sample, flags):
     command = [*flags.split(), "-E", "f.c"]
     assert "-fno-fast-math" in subprocess.run(command, cwd=sample[1], capture_output=True, text=True).stderr
     subprocess.run([*command, "-fno-fast-math"], cwd=sample[1], capture_output=True, check=True)
+
+
+def test_a_seed_without_data_is_drawn_anew(tmp_path):
+    text = "func f(%random_seed: i64[]) {\n %u = uniform(%random_seed, shape=[], dtype=f64)\n return %u\n}"
+    symprim.parse(text).save(tmp_path / "f.c")
+    (tmp_path / "main.c").write_text("""
+        #include "f.h"
+        static double draw(int64_t *seed) {
+          static char workspace[1 << 16];
+          double u = -1;
+          f_tensor input = {.data = seed}, result = {.data = &u};
+          f_call call = {.inputs = &input, .results = &result};
+          call.workspace = workspace;
+          call.workspace_size = sizeof workspace;
+          f_run(&call);
+          return u;
+        }
+        int main(void) { return draw(0) == draw(0) || draw(&(int64_t){7}) != 0.5243459416779314; }
+    """)
+    subprocess.run(["gcc", "-std=c11", *FLAGS, "main.c", "f.c", "-lm", "-o", "main"], cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "main"], check=True)

@@ -146,6 +146,7 @@ static void write_plan(sp_text *text, const sp_planner *p) {
 }
 
 static void write_signature(sp_text *text, const sp_function *f) {
+  if (sp_seed_index(f) >= 0) sp_writef(text, "#define SEED_INPUT %d\n", sp_seed_index(f));
   sp_write(text, "static const int input_ranks[] = {");
   for (int i = 0; i < f->parameters.count; i++)
     sp_writef(text, "%d, ", f->parameters.items[i]->rank);

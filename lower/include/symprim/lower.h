@@ -79,6 +79,8 @@ SP_API sp_status sp_program_run_sized(const sp_program *program, int input_count
 // A result that has `data` must have the type and shape that sp_program_shapes gives, and must not
 // overlap an input or another result. Any other is filled in: with its donated input's buffer, or
 // one from `allocate_result`, or else one for sp_tensor_free. NULL options mean all zeros.
+// The input for a parameter `random_seed: i64[]` may be left out, or have no `data`; it is then
+// drawn anew.
 static inline sp_status sp_program_run(const sp_program *program, int input_count,
                                        const sp_tensor *inputs, int result_count,
                                        sp_tensor *results, const sp_run_options *options,
