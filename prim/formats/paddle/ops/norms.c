@@ -15,7 +15,8 @@ static sp_arg by_channel(const sp_paddle_node *node, const char *name, sp_value 
 // The running statistics are weights, which a run never updates.
 static sp_value batch_norm(const sp_paddle_node *node) {
   sp_value x = sp_widen(sp_paddle_image(node, "x", 2, 5), NULL);
-  bool is_test = sp_paddle_flag(node, "is_test") & !sp_paddle_flag(node, "trainable_statistics");
+  bool is_test = sp_paddle_flag(node, "is_test");
+  if (sp_paddle_flag(node, "trainable_statistics")) is_test = false;
   bool uses_running = sp_paddle_flag(node, "use_global_stats") || is_test;
   sp_arg args[] = {
       SP_ARG(x),        by_channel(node, "scale", x, 1), by_channel(node, "bias", x, 0),

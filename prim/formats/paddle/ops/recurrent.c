@@ -37,8 +37,8 @@ static sp_value rnn(const sp_paddle_node *node) {
   if ((weights.count != matrices && weights.count != 2 * matrices) ||
       states.count != 1 + (kind == LSTM))
     sp_paddle_reject(node, "its counts of weights and states do not fit its layers");
-  if (!sp_paddle_flag(node, "is_test") & (sp_paddle_real(node, "dropout_prob") != 0) && layers > 1)
-    sp_paddle_refuse(node, "dropout between layers");
+  bool drops = sp_paddle_real(node, "dropout_prob") != 0 && layers > 1;
+  if (!sp_paddle_flag(node, "is_test") && drops) sp_paddle_refuse(node, "dropout between layers");
   for (int64_t layer = 0; layer < layers; layer++) {
     const sp_value *own = weights.items + 2 * layer * directions;
     sp_value w = by_direction(own, directions, kind), r = by_direction(own + 1, directions, kind),

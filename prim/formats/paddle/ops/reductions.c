@@ -5,13 +5,13 @@
 // No axes means all of them.
 static sp_axes reduced_axes(const sp_paddle_node *node, sp_value x) {
   sp_axes axes = sp_paddle_axes(node, "axis", x->rank);
-  bool takes_all = sp_paddle_flag(node, "reduce_all") | sp_paddle_flag(node, "asvector") |
+  bool takes_all = sp_paddle_flag(node, "reduce_all") || sp_paddle_flag(node, "asvector") ||
                    sp_paddle_flag(node, "flatten");
   return axes && !takes_all ? axes : SP_AXES(0, x->rank);
 }
 
 static bool keeps_dims(const sp_paddle_node *node) {
-  return sp_paddle_flag(node, "keepdim") | sp_paddle_flag(node, "keepdims") |
+  return sp_paddle_flag(node, "keepdim") || sp_paddle_flag(node, "keepdims") ||
          sp_paddle_flag(node, "keep_dim");
 }
 

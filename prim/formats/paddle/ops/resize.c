@@ -37,7 +37,8 @@ static sp_value interpolate(const sp_paddle_node *node) {
   sp_resampling how = {filters[sp_least(method, 2)], SP_ROUND_DOWN, SP_MAP_CENTRES,
                        .cubic_slope = -0.75};
   bool from_starts = sp_paddle_int(node, "align_mode") == 1 && how.filter == SP_FILTER_LINEAR;
-  if (how.filter == SP_FILTER_LINEAR && x->rank < 5) how.mapping = SP_MAP_CENTRES_OR_FIRST;
+  // Only the bilinear kernel puts a single pixel at the start.
+  if (how.filter == SP_FILTER_LINEAR && x->rank == 4) how.mapping = SP_MAP_CENTRES_OR_FIRST;
   if (from_starts || how.filter == SP_FILTER_NEAREST) how.mapping = SP_MAP_STARTS;
   if (sp_paddle_flag(node, "align_corners")) {
     how.mapping = SP_MAP_CORNERS;

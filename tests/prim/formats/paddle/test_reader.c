@@ -127,6 +127,13 @@ Test(paddle, lists_everything_that_it_lacks_at_once) {
                  "qr (2 uses, svd (1 use,");
 }
 
+Test(paddle, seeds_a_random_op_from_a_last_input) {
+  const sp_function *f = keep(load_edited(CONCAT, "1.tanh", "1.bernoulli"));
+  cr_expect_str_eq(sp_value_name(sp_function_parameter(f, 3)), "random_seed");
+  expect_run(f, SP_BACKEND_REFERENCE, "[[0, 1, 0], [1, 1, 0]]; zeros(0, 3); zeros(0, 3); 7",
+             "[[0, 1, 0], [1, 1, 0]]", "certain draws");
+}
+
 Test(paddle, needs_exactly_its_weights) {
   const char *path = program_of(LINEAR), *weights = scratch_path(LINEAR ".pdiparams");
   struct stat status;
