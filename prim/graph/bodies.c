@@ -19,6 +19,11 @@ sp_bodies sp_bodies_of(const sp_node *node) {
   return bodies;
 }
 
+bool sp_is_handed_fact(const sp_node *node) {
+  return node->op == &sp_assume_statement && node->function->owner &&
+         !node->args[0].as.dim->from_data && !sp_same_text(node->origin.op, "assume");
+}
+
 static void collect_nodes(sp_arena *arena, const sp_function *f, sp_table *seen, sp_nodes *all) {
   sp_nodes nodes = sp_live_nodes(f);
   for (int i = 0; i < nodes.count; i++) {
@@ -139,6 +144,7 @@ static void put_arg(digester *d, const sp_arg *arg) {
 static void find_digest(sp_arena *arena, void *body) {
   sp_function *f = body;
   digester d = {f, {arena}, .values = SP_NEW(arena, int, f->value_count)};
+  put(&d, f->is_fitted);
   put_new_values(&d, f->parameters);
   sp_nodes nodes = sp_live_nodes(f);
   put(&d, nodes.count);

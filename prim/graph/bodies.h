@@ -38,6 +38,9 @@ typedef struct {
 bool sp_takes_bodies(const sp_op *op);
 // None, a loop's one, or the two of a `cond`: `then` and `otherwise`.
 sp_bodies sp_bodies_of(const sp_node *node);
+// Whether it is an `assume` that a body has from its caller, who has checked it, and not the
+// user's.
+bool sp_is_handed_fact(const sp_node *node);
 // The live statements of a function, each after those of its bodies. A body that is used twice
 // comes once.
 sp_nodes sp_nodes_with_bodies(sp_arena *arena, const sp_function *f);

@@ -86,13 +86,14 @@ struct sp_function {
   int value_count, effect_count, applications;
   int primal_parameters, primal_results;  // In a result of grad: the old function's counts.
   bool is_gradient;
-  sp_table weights;  // Their nodes, by blob.
+  sp_table weights;  // Their nodes, by blob and type.
 
   // See bodies.h.
   sp_function *owner;  // NULL unless this is a body.
   SP_ARRAY(sp_function *) bodies;
   sp_table shared_bodies;  // By digest.
   uint64_t digest[2];
+  bool is_fitted;  // Its parameters' dims are known to match its operands'.
   int body_depth, body_count, body_steps, nodes_in_bodies;  // Each counts nested bodies too.
 
   // How nodes are built.

@@ -70,12 +70,12 @@ void sp_replay_symbol(sp_replay *r, sp_dim symbol) {
 }
 
 // Symbols are made in their old order, which is the order that sums are written in.
-void sp_replay_first_parameters(sp_replay *r, int count) {
+void sp_replay_these_parameters(sp_replay *r, const sp_value *parameters, int count) {
   const sp_shapes *shapes = &r->from->shapes;
   sp_solve_parameters(r->arena, r->from);
   sp_forget_visits((sp_shapes *)shapes);
   for (int i = 0; i < count; i++) {
-    sp_value old = r->from->parameters.items[i];
+    sp_value old = parameters[i];
     for (int axis = 0; axis < old->rank; axis++)
       sp_collect_symbols(r->arena, old->dims[axis], &(sp_dims){0});
   }
@@ -85,11 +85,15 @@ void sp_replay_first_parameters(sp_replay *r, int count) {
       sp_replay_symbol(r, symbol);
   }
   for (int i = 0; i < count; i++) {
-    sp_value old = r->from->parameters.items[i];
+    sp_value old = parameters[i];
     sp_type type = sp_replay_type(r, old);
     if (r->widens_floats && sp_is_float(type.dtype)) type.dtype = SP_F64;
     r->values[old->id] = sp_add_parameter(r->to, old->name, &type);
   }
+}
+
+void sp_replay_first_parameters(sp_replay *r, int count) {
+  sp_replay_these_parameters(r, r->from->parameters.items, count);
 }
 
 void sp_replay_parameters(sp_replay *r) {
@@ -172,6 +176,7 @@ static sp_values replay_statement(sp_replay *r, const sp_node *node) {
 typedef struct {
   sp_replay *r;
   const sp_node *node;
+  sp_values (*build)(sp_replay *r, const sp_node *node);
 } node_job;
 
 static void keep_carriers(sp_replay *r, const sp_node *old, sp_node *node) {
@@ -185,13 +190,14 @@ static void build_node(sp_function *f, void *data) {
   sp_replay *r = ((node_job *)data)->r;
   const sp_node *node = ((node_job *)data)->node;
   const int before = f->body.count;
-  sp_values results = replay_statement(r, node);
+  sp_values results = ((node_job *)data)->build(r, node);
   if (r->keeps_carriers && f->body.count > before)
     keep_carriers(r, node, (sp_node *)f->body.items[f->body.count - 1]);
   if (results.count != node->results.count)
     sp_fail(f->context, SP_ERROR_INVALID, "its rule now gives another count of results");
   for (int i = 0; i < results.count; i++) {
     sp_value old = node->results.items[i], value = results.items[i];
+    if (!value) continue;
     if ((old->dtype != value->dtype && !r->widens_floats) || old->rank != value->rank)
       sp_fail(f->context, SP_ERROR_INVALID, "its rule now gives another type");
     r->values[old->id] = value;
@@ -201,12 +207,17 @@ static void build_node(sp_function *f, void *data) {
   }
 }
 
-void sp_replay_node(sp_replay *r, const sp_node *node) {
+void sp_replay_node_as(sp_replay *r, const sp_node *node,
+                       sp_values (*build)(sp_replay *, const sp_node *)) {
   sp_origin origin = node->origin;
   origin.op = sp_same_text(origin.op, r->to->origin.op) ? r->to->origin.op
                                                         : sp_arena_string(&r->to->arena, origin.op);
   origin.shows_line |= origin.text_line != 0;
-  sp_build_statement(r->to, origin, build_node, &(node_job){r, node});
+  sp_build_statement(r->to, origin, build_node, &(node_job){r, node, build});
+}
+
+void sp_replay_node(sp_replay *r, const sp_node *node) {
+  sp_replay_node_as(r, node, replay_statement);
 }
 
 static bool is_early_fact(const sp_node *node, const sp_op *kind) {

@@ -28,12 +28,16 @@ sp_type sp_replay_type(sp_replay *r, sp_value value);
 sp_arg *sp_replay_args(sp_replay *r, const sp_node *node);
 void sp_replay_symbol(sp_replay *r, sp_dim symbol);
 // A symbol that r->dims already maps is not made again.
+void sp_replay_these_parameters(sp_replay *r, const sp_value *parameters, int count);
 void sp_replay_first_parameters(sp_replay *r, int count);
 void sp_replay_parameters(sp_replay *r);
 // Each `assume` on the parameters' symbols, so that all that follows may use it; checks too, if
 // asked.
 void sp_replay_facts_first(sp_replay *r, bool checks_too);
 void sp_replay_node(sp_replay *r, const sp_node *node);
+// The same, but `build` makes the results. It may leave NULL for one that nothing needs.
+void sp_replay_node_as(sp_replay *r, const sp_node *node,
+                       sp_values (*build)(sp_replay *r, const sp_node *node));
 void sp_replay_body(sp_replay *r);
 void sp_replay_result(sp_replay *r, int index);
 void sp_replay_results(sp_replay *r);

@@ -198,6 +198,12 @@ void sp_release_blob(sp_context *context, sp_blob *blob) {
   if (blob && atomic_fetch_sub(&blob->references, 1) == 1) sp_release(context, blob);
 }
 
+// An importer may read one blob as two types.
+static const void *weight_key(const sp_blob *blob, sp_dtype dtype) {
+  _Static_assert(SP_DTYPE_COUNT <= sizeof *blob, "the keys of two blobs must differ");
+  return (const char *)blob + dtype;
+}
+
 sp_value sp_add_weight(sp_function *f, const char *name, const sp_type *type, sp_blob *blob,
                        bool trainable) {
   sp_guard guard;
@@ -213,6 +219,7 @@ sp_value sp_add_weight(sp_function *f, const char *name, const sp_type *type, sp
   sp_value value = sp_new_value(f, node, type);
   sp_name_value(value, name);
   SP_PUSH(&f->arena, &node->results, value);
+  sp_map_set_for(&f->arena, &f->weights, weight_key(blob, type->dtype), node);
   sp_reveal(node);
   return value;
 }
@@ -232,7 +239,7 @@ sp_value sp_copy_weight(sp_function *f, const char *name, const sp_tensor *tenso
 
 sp_value sp_share_weight(sp_function *f, const sp_node *statement) {
   sp_value old = statement->results.items[0];
-  sp_node *known = sp_map_get_for(&f->weights, statement->blob);
+  sp_node *known = sp_map_get_for(&f->weights, weight_key(statement->blob, old->dtype));
   if (known && !known->is_dropped) {
     sp_reveal(known);
     return known->results.items[0];
@@ -244,7 +251,5 @@ sp_value sp_share_weight(sp_function *f, const sp_node *statement) {
   for (int suffix = 2; name && sp_find_input(f, name); suffix++)
     name = sp_format(&f->arena, "%s_%d", old->name, suffix);
   atomic_fetch_add(&statement->blob->references, 1);
-  sp_value weight = sp_add_weight(f, name, &type, statement->blob, statement->args[0].as.integer);
-  sp_map_set_for(&f->arena, &f->weights, statement->blob, weight->node);
-  return weight;
+  return sp_add_weight(f, name, &type, statement->blob, statement->args[0].as.integer);
 }

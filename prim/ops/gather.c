@@ -23,7 +23,17 @@ static sp_shape gathered_shape(sp_value x, sp_value indices, int axis) {
   return shape;
 }
 
+// One index that is a constant needs no check at run time, and no copy.
+static sp_value take_one_slice(sp_value x, sp_value index, int axis) {
+  sp_dim size = sp_size(x, axis), start = index->contents[0];
+  check_indices(index, size);
+  if (start->constant < 0) start = sp_dim_add(start, size);
+  return sp_reshape(sp_slice(x, axis, start, sp_dim_add(start, 1)), gathered_shape(x, index, axis));
+}
+
 static sp_value take_slices(sp_value x, sp_value indices, int axis) {
+  if (!indices->rank && indices->data && indices->contents && !x->contents)
+    return take_one_slice(x, indices, axis);
   sp_value taken = sp_take(x, spread(x, indices, axis), axis);
   return sp_reshape(taken, gathered_shape(x, indices, axis));
 }

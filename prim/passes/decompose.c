@@ -82,7 +82,8 @@ sp_function *sp_decompose_function(const sp_function *f, const sp_decompose_opti
   if (options->op_count < 0 || (options->op_count && !options->ops))
     sp_fail(f->context, SP_ERROR_INVALID, "the list of ops to keep is missing");
   for (int i = 0; i < options->op_count; i++) sp_find_op(f->context, options->ops[i]);
-  sp_function *symbolic = sp_run_pass(f, expand_composites, (void *)options);
+  sp_function *symbolic =
+      sp_trim_bodies(sp_merge_twin_loops(sp_run_pass(f, expand_composites, (void *)options)));
   return options->symbolic ? symbolic : sp_run_pass_and_free(symbolic, read_sizes, (void *)options);
 }
 

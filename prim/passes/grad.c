@@ -142,7 +142,7 @@ static void differentiate(sp_replay *r) {
 }
 
 sp_function *sp_grad_function(const sp_function *f, int count, const char *const *wrt) {
-  return sp_run_pass(f, differentiate, &(request){count, wrt});
+  return sp_trim_bodies(sp_run_pass(f, differentiate, &(request){count, wrt}));
 }
 
 sp_function *sp_grad(const sp_function *function, int count, const char *const *wrt) {

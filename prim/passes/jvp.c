@@ -123,5 +123,6 @@ sp_function *sp_jvp(const sp_function *function) {
   SP_PUBLIC(function->context, NULL);
   sp_function *untidy = sp_run_pass(function, differentiate_forward, NULL);
   int primal_results = function->results.count;
-  SP_RETURN(function->context, sp_run_pass_and_free(untidy, sp_tidy_tangents, &primal_results));
+  SP_RETURN(function->context,
+            sp_trim_bodies(sp_run_pass_and_free(untidy, sp_tidy_tangents, &primal_results)));
 }

@@ -15,6 +15,12 @@ sp_table sp_names_in(sp_replay *r);
 // "d" and the value's name, made unlike every name that is `taken`, and then added to those.
 const char *sp_derivative_name(sp_replay *r, sp_table *taken, sp_value value);
 
+// Each of these two takes over `f`, and returns it or a function in its place.
+// trim.c: drops the results, carries and operands of branches and loops that nothing needs.
+sp_function *sp_trim_bodies(sp_function *f);
+// merge_loops.c: makes one loop of those that have the same operands and carries.
+sp_function *sp_merge_twin_loops(sp_function *f);
+
 // reads.c: writes each size that is not a constant with shape, get_slice and arithmetic.
 void sp_write_size_reads(sp_replay *r);
 

@@ -1,8 +1,6 @@
 // Fitting a function to the operands and facts of the place where it is a body.
 #include "prim/rules/scope.h"
 
-static const sp_blob *blob_of(sp_value value) { return value->node ? value->node->blob : NULL; }
-
 void sp_capture_weights(sp_function *f, sp_bodies given, sp_values *operands) {
   sp_table taken = {0};
   for (int i = 0; i < given.count; i++) {
@@ -21,11 +19,13 @@ void sp_capture_weights(sp_function *f, sp_bodies given, sp_values *operands) {
 static void bind_weights(sp_replay *r, sp_slots slots) {
   sp_table parameters = {0};
   for (int i = r->from->parameters.count; i < slots.count; i++)
-    sp_map_set_for(r->arena, &parameters, blob_of(slots.items[i].same), r->to->parameters.items[i]);
+    sp_map_set_for(r->arena, &parameters, slots.items[i].same, r->to->parameters.items[i]);
   sp_nodes nodes = sp_live_nodes(r->from);
   for (int i = 0; i < nodes.count; i++) {
     const sp_node *node = nodes.items[i];
-    if (node->blob) r->values[node->results.items[0]->id] = sp_map_get_for(&parameters, node->blob);
+    if (node->blob)
+      r->values[node->results.items[0]->id] =
+          sp_map_get_for(&parameters, sp_share_weight(r->to->owner, node));
   }
 }
 
@@ -108,5 +108,6 @@ sp_scope sp_fit_body(sp_function *outer, const sp_function *given, sp_slots slot
     sp_discard_body(scope.f);
     return keep_own_types(outer, given, slots);
   }
+  scope.f->is_fitted = true;
   return scope;
 }

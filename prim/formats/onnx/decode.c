@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "prim/formats/onnx/messages.h"
+#include "prim/graph/bodies.h"
 
 enum { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5 };
 enum { FLOAT_DATA = 4, RAW_DATA = 9, DOUBLE_DATA = 10, FILE_OFFSET = 1000, FILE_SIZE = 1001 };
@@ -15,7 +16,7 @@ typedef struct {
   const char *path;
   FILE *file;
   int64_t at;
-  int messages;
+  int messages, depth;
   sp_text copy;
 } skimmer;
 
@@ -91,7 +92,15 @@ static void skim_inner(skimmer *s, const ProtobufCMessageDescriptor *type, uint6
   if (++s->messages > MAX_MESSAGES) reject(s, "the graph is past the limit of 2^24 messages");
   write_varint(s, 0, LENGTH_BYTES);
   size_t start = s->copy.length;
+  const bool is_graph = type == &sp_onnx__graph__descriptor;
+  s->depth += is_graph;
+  if (s->depth > SP_MAX_BODY_DEPTH + 1) {
+    sp_fail(s->copy.arena->context, SP_ERROR_LIMIT,
+            "branches and loops nest past the limit of %d levels, at byte %lld", SP_MAX_BODY_DEPTH,
+            (long long)s->at);
+  }
   skim_message(s, type, s->at + (int64_t)size);
+  s->depth -= is_graph;
   encode_varint(s->copy.bytes + start - LENGTH_BYTES, s->copy.length - start, LENGTH_BYTES);
 }
 

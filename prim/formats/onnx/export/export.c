@@ -10,8 +10,9 @@ enum { PACKED_OPSET = 21, PACKED_IR_VERSION = 10 };  // The first with 4-bit typ
 typedef SP_ARRAY(SpOnnx__Tensor *) tensors;
 
 static const sp_export_rule *find_rule(const char *op) {
-  static const sp_export_rule *const tables[] = {sp_export_math_rules, sp_export_layout_rules,
-                                                 sp_export_reduce_rules, sp_export_composite_rules};
+  static const sp_export_rule *const tables[] = {
+      sp_export_math_rules,      sp_export_layout_rules,  sp_export_reduce_rules,
+      sp_export_composite_rules, sp_export_control_rules, sp_export_recurrent_rules};
   for (int i = 0; i < SP_COUNT(tables); i++) {
     for (const sp_export_rule *rule = tables[i]; rule->op; rule++) {
       if (sp_same_text(rule->op, op)) return rule;
@@ -25,7 +26,7 @@ static const sp_export_rule *find_rule(const char *op) {
 // Of the composites in `f`: those that ONNX has, if every call fits.
 static sp_table find_twins(sp_arena *arena, const sp_function *f, bool *all_fit) {
   sp_table twins = {0}, misfits = {0};
-  sp_nodes nodes = sp_live_nodes(f);
+  sp_nodes nodes = sp_nodes_with_bodies(arena, f);
   for (int i = 0; i < nodes.count; i++) {
     const char *op = sp_op_label(nodes.items[i]->op);
     const sp_export_rule *rule = find_rule(nodes.items[i]->op->spec.name);
@@ -84,6 +85,14 @@ static void write_op(sp_exporter *e, const sp_node *node) {
     operands[i] = rule->keeps_types ? operand : sp_wire_widen(operand);
     if (orders_u64(node)) operands[i] = flip_sign_bit(operands[i]);
   }
+  if (rule->write_all) {
+    sp_wire *results = SP_NEW(e->arena, sp_wire, node->results.count);
+    rule->write_all(e, node, operands, results);
+    for (int i = 0; i < node->results.count; i++)
+      e->wires[node->results.items[i]->id] =
+          sp_wire_cast(results[i], node->results.items[i]->dtype);
+    return;
+  }
   sp_value result = node->results.items[0];
   sp_wire written = rule->write(e, node, operands);
   if (orders_u64(node) && result->dtype == SP_U64) written = flip_sign_bit(written);
@@ -109,16 +118,16 @@ static sp_wire draw_seed(sp_exporter *e) {
   return sp_wire_reshape(sp_wire_cast(sp_wire_finish(e, node, SP_F64), SP_I64), (sp_shape){0});
 }
 
-static void write_body(sp_exporter *e) {
+void sp_export_statements(sp_exporter *e) {
   sp_nodes nodes = sp_live_nodes(e->f);
   for (int i = 0; i < e->f->parameters.count; i++) {
     sp_value parameter = e->f->parameters.items[i];
-    if (sp_is_seed(parameter)) e->wires[parameter->id] = draw_seed(e);
+    if (sp_is_seed(parameter) && !e->f->owner) e->wires[parameter->id] = draw_seed(e);
   }
-  sp_export_input_checks(e);
+  if (!e->f->is_fitted) sp_export_input_checks(e);
   for (int i = 0; i < nodes.count; i++) {
     const sp_node *node = nodes.items[i];
-    if (node->blob) continue;
+    if (node->blob || sp_is_handed_fact(node)) continue;
     (!node->results.count     ? sp_export_statement
      : sp_is_opaque(node->op) ? sp_export_opaque
                               : write_op)(e, node);
@@ -178,7 +187,7 @@ static void write_body_and_outputs(sp_exporter *e, const sp_function *original) 
   int count = original->results.count;
   sp_wire *outputs = SP_NEW(e->arena, sp_wire, count);
   for (int i = 0; i < count; i++) outputs[i] = name_output(e, original, i);
-  write_body(e);
+  sp_export_statements(e);
   for (int i = 0; i < count; i++) {
     sp_value result = e->f->results.items[i];
     sp_shape shape = sp_shape_of(result);

@@ -23,7 +23,7 @@ typedef struct {
 struct sp_exporter {
   sp_arena *arena;
   const sp_function *f;
-  sp_wire_graph graph;  // The one being written: the model's, or the body of a Scan.
+  sp_wire_graph graph;  // The one being written: the model's, or one inside a node.
   sp_table names, node_names;
   int name_count;
   bool has_packed_types;
@@ -54,7 +54,8 @@ SpOnnx__Node *sp_wire_node(const sp_wire_call *call);
 // A NULL input is an optional one that is left out.
 SpOnnx__Node *sp_wire_list_node(sp_exporter *e, const char *op, const sp_wire *inputs, int count);
 void sp_wire_set_attribute(sp_exporter *e, SpOnnx__Node *node, sp_arg attribute);
-void sp_wire_set_body(sp_exporter *e, SpOnnx__Node *node, const sp_wire_graph *body);
+void sp_wire_set_graph(sp_exporter *e, SpOnnx__Node *node, const char *name,
+                       const sp_wire_graph *graph);
 // Gives the node one result and adds it to the graph, unless an equal node is there.
 sp_wire sp_wire_finish(sp_exporter *e, SpOnnx__Node *node, sp_dtype dtype);
 // Adds the node to the graph with these results.
@@ -63,7 +64,7 @@ void sp_wire_add_node(sp_exporter *e, SpOnnx__Node *node, const sp_wire *results
 // `wanted` if it is not NULL and not yet `taken`, and otherwise a name like it.
 char *sp_wire_unique_name(sp_exporter *e, sp_table *taken, const char *wanted);
 sp_wire sp_wire_new(sp_exporter *e, const char *wanted_name, sp_dtype dtype);
-// `shape` may be NULL if it is unknown.
+// `shape`, or any of its dims, may be NULL if it is unknown.
 SpOnnx__ValueInfo *sp_wire_describe(sp_wire x, const sp_shape *shape);
 SpOnnx__Graph *sp_wire_graph_message(sp_exporter *e, const sp_wire_graph *graph, const char *name);
 SpOnnx__Tensor *sp_wire_tensor_message(sp_exporter *e, const sp_tensor *tensor);  // Borrows data.
@@ -118,11 +119,14 @@ typedef struct {
   bool keeps_types;  // Otherwise the operands are widened first.
   // Of a composite: whether ONNX's op means the same as this call.
   bool (*fits)(const sp_node *node);
+  // In place of `write`, for an op with several results.
+  void (*write_all)(sp_exporter *e, const sp_node *node, const sp_wire *x, sp_wire *results);
 } sp_export_rule;
 
 // Each ends with an entry whose op is NULL.
 extern const sp_export_rule sp_export_math_rules[], sp_export_layout_rules[],
-    sp_export_reduce_rules[], sp_export_composite_rules[];
+    sp_export_reduce_rules[], sp_export_composite_rules[], sp_export_control_rules[],
+    sp_export_recurrent_rules[];
 
 // export_layout.c
 sp_wire sp_wire_iota(sp_exporter *e, sp_dim size, int axis, int rank);
@@ -138,6 +142,14 @@ void sp_export_opaque(sp_exporter *e, const sp_node *node);
 static inline sp_shape sp_export_shape(sp_value value) {
   return sp_shape_from(value->function, value->dims, value->rank);
 }
+
+// control.c. Starts a graph inside a node, and returns the one around it.
+sp_wire_graph sp_wire_open_graph(sp_exporter *e);
+void sp_wire_add_output(sp_exporter *e, sp_wire x, int rank);
+void sp_wire_close_graph(sp_exporter *e, SpOnnx__Node *node, const char *name, sp_wire_graph outer);
+
+// export.c: the statements of e->f, whose parameters have their wires.
+void sp_export_statements(sp_exporter *e);
 
 // export.c. Points the weights at a file of external data, and gives its contents. Each starts at a
 // multiple of 4096 bytes, as ONNX asks, so that a runtime can map it.

@@ -1,8 +1,6 @@
 // Building ONNX messages. They borrow every string and tensor that they are given.
 #include "prim/formats/onnx/export/export.h"
 
-enum { SP_ONNX_GRAPH = 5, GRAPH_FIELD = 6, MAX_VARINT_BYTES = 10 };
-
 static void *new_message(sp_exporter *e, const ProtobufCMessageDescriptor *type) {
   void *message = sp_arena_take(e->arena, 1, type->sizeof_message);
   protobuf_c_message_init(type, message);
@@ -33,6 +31,7 @@ sp_bytes sp_wire_pack(sp_arena *arena, const ProtobufCMessage *message) {
 
 static SpOnnx__Dim *dim_message(sp_exporter *e, sp_dim dim) {
   SpOnnx__Dim *message = new_message(e, &sp_onnx__dim__descriptor);
+  if (!dim) return message;
   message->has_dim_value = sp_is_constant(dim);
   message->dim_value = dim->constant;
   if (!sp_is_constant(dim))
@@ -132,19 +131,9 @@ void sp_wire_set_attribute(sp_exporter *e, SpOnnx__Node *node, sp_arg attribute)
   }
 }
 
-// onnx.proto has no subgraphs, so that reading never recurses. This one goes in as a raw field.
-void sp_wire_set_body(sp_exporter *e, SpOnnx__Node *node, const sp_wire_graph *body) {
-  const SpOnnx__Graph *graph = sp_wire_graph_message(e, body, "body");
-  size_t size = protobuf_c_message_get_packed_size(&graph->base), length = 0;
-  uint8_t *bytes = SP_NEW(e->arena, uint8_t, size + MAX_VARINT_BYTES);
-  for (size_t rest = size; rest; rest >>= 7)
-    bytes[length++] = (uint8_t)((rest & 0x7f) | (rest > 0x7f ? 0x80 : 0));
-  length += protobuf_c_message_pack(&graph->base, bytes + length);
-  ProtobufCMessageUnknownField field = {GRAPH_FIELD, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, length,
-                                        bytes};
-  SpOnnx__Attribute *attribute = add_attribute(e, node, "body", SP_ONNX_GRAPH);
-  attribute->base.n_unknown_fields = 1;
-  attribute->base.unknown_fields = SP_COPY(e->arena, &field, 1);
+void sp_wire_set_graph(sp_exporter *e, SpOnnx__Node *node, const char *name,
+                       const sp_wire_graph *graph) {
+  add_attribute(e, node, name, SP_ONNX_GRAPH)->g = sp_wire_graph_message(e, graph, name);
 }
 
 // ---- Nodes

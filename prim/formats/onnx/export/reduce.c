@@ -153,7 +153,7 @@ static sp_wire scan_along(int axis, const sp_wire *inputs, int count,
   sp_wire_set_attribute(e, scan, SP_ATTR("num_scan_inputs", count));
   sp_wire_set_attribute(e, scan, SP_ATTR("scan_input_axes", sp_list_arg(axes, count)));
   sp_wire_set_attribute(e, scan, SP_ATTR("scan_output_axes", sp_list_arg(axes, 1)));
-  sp_wire_set_body(e, scan, &body);
+  sp_wire_set_graph(e, scan, "body", &body);
   sp_wire results[] = {sp_wire_new(e, NULL, dtype), sp_wire_new(e, NULL, dtype)};
   sp_wire_add_node(e, scan, results, SP_COUNT(results));
   return results[1];

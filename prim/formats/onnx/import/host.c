@@ -36,6 +36,7 @@ static sp_arg attribute_for(const sp_onnx_node *node, const sp_op *op,
 void sp_onnx_apply_host_op(const sp_onnx_node *node, const sp_op *op) {
   sp_function *f = node->f;
   SP_ARRAY(sp_arg) args = {0};
+  for (int i = 0; i < node->inputs.count; i++) sp_onnx_optional(node, i);  // Each is a tensor.
   for (int i = 0; i < node->inputs.count; i++) {
     if (i == op->operand_count - 1 && op->params.items[i].is_list) {
       SP_PUSH(&f->arena, &args, sp_values_arg(f, node->inputs.items + i, node->inputs.count - i));

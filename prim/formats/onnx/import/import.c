@@ -16,6 +16,7 @@ static const sp_onnx_family *const families[] = {
 };
 
 enum { MAX_CALL_DEPTH = 64, MAX_NODES = 1 << 20 };
+enum { MAX_VISITS = 4 * MAX_NODES };  // A body may be read several times.
 
 // A node on its way in.
 typedef struct {
@@ -24,6 +25,7 @@ typedef struct {
   const char *place;
   sp_onnx_binding *inputs, *outputs;
   bool is_blocked;  // Something that it needs was refused.
+  bool is_skipped;
   const sp_op *host_op;
 } step;
 
@@ -66,7 +68,9 @@ static void index_ops(sp_onnx_reader *r) {
 void sp_onnx_bind(sp_onnx_reader *r, sp_onnx_scope *scope, const char *name,
                   sp_onnx_binding binding) {
   if (!name || !*name) return;
-  if (sp_map_get_name(&scope->values, name))
+  const sp_onnx_binding *earlier = sp_map_get_name(&scope->values, name);
+  binding.is_captured = false;
+  if (earlier && !earlier->is_captured)
     sp_fail(r->f->context, SP_ERROR_INVALID, "'%s' is defined twice", name);
   sp_map_set_name(r->arena, &scope->values, name, SP_COPY(r->arena, &binding, 1));
   // Equal constants are one value, and read better as numbers than under the first of their names.
@@ -108,7 +112,9 @@ static const SpOnnx__Node *with_attributes(sp_onnx_reader *r, const sp_onnx_scop
 
 // ---- Model-local functions, which are inlined
 
-static void read_node(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__Node *proto);
+static step read_node(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__Node *proto,
+                      bool *splits_graph);
+static void bind_outputs(sp_onnx_reader *r, const step *s);
 
 static const sp_op *find_host_op(const sp_onnx_reader *r, const SpOnnx__Node *proto) {
   return sp_find_onnx_op(r->f->context, domain_of(proto->domain), sp_onnx_string(proto->op_type));
@@ -152,6 +158,13 @@ static extent measure(sp_onnx_reader *r, SpOnnx__Node *const *nodes, size_t coun
     }
     total.depth = (int)sp_greatest(total.depth, inner->depth + 1);
     total.nodes += inner->nodes + 1;
+    for (size_t j = 0; j < nodes[i]->n_attribute && total.nodes <= MAX_NODES; j++) {
+      const SpOnnx__Graph *graph = nodes[i]->attribute[j]->g;
+      const extent nested =
+          graph ? measure(r, graph->node, graph->n_node, depth, known) : (extent){0};
+      total.depth = (int)sp_greatest(total.depth, nested.depth);
+      total.nodes += nested.nodes;
+    }
     if (total.nodes > MAX_NODES) {
       sp_fail(r->f->context, SP_ERROR_LIMIT,
               "with its functions inlined, the model is past the limit of %d nodes", MAX_NODES);
@@ -203,26 +216,37 @@ static void call_function(sp_onnx_reader *r, step *s, const SpOnnx__Function *fu
     sp_onnx_bind(r, &scope, function->input[i],
                  i < call->n_input ? s->inputs[i] : (sp_onnx_binding){.is_left_out = true});
   }
-  for (size_t i = 0; i < function->n_node; i++) read_node(r, &scope, function->node[i]);
+  for (size_t i = 0; i < function->n_node; i++) {
+    const step inner = read_node(r, &scope, function->node[i], NULL);
+    bind_outputs(r, &inner);
+  }
   for (size_t i = 0; i < call->n_output; i++)
     s->outputs[i] = look_up(r, &scope, function->output[i], s->place);
 }
 
 // ---- Ops
 
+static bool is_tensor(sp_onnx_binding binding) {
+  return !binding.sequence && !binding.is_empty && !binding.is_present;
+}
+
 static void run_rule(sp_function *f, void *data) {
   const step *s = data;
   const sp_onnx_node *node = &s->node;
   if (s->host_op) {
     sp_onnx_apply_host_op(node, s->host_op);
+  } else if (sp_same_text(node->op->name, "Identity") && node->inputs.count &&
+             !is_tensor(s->inputs[0])) {
+    sp_onnx_set_binding(node, 0, sp_onnx_binding_of(node, 0));
   } else if (node->op->list_rule) {
     node->op->list_rule(node);
   } else {
     sp_onnx_set_output(node, 0, node->op->rule(node));
   }
+  if (s->is_skipped) return;
   if (!s->host_op) sp_onnx_require_all_read(node);
   for (int i = 0; i < node->outputs.count; i++) {
-    if (sp_onnx_wants(node, i) && !node->outputs.items[i])
+    if (sp_onnx_wants(node, i) && !node->outputs.items[i] && is_tensor(s->outputs[i]))
       sp_onnx_reject(node, "it has no output %d", i);
   }
 }
@@ -258,8 +282,14 @@ static void note_failure(sp_onnx_reader *r, const step *s, sp_origin origin) {
 static void apply_op(sp_onnx_reader *r, step *s) {
   sp_origin origin = origin_of(r, s->node.proto);
   r->refused_input = NULL;
+  s->node.is_skipped = &s->is_skipped;
+  const sp_onnx_nesting nesting = r->nesting;
   sp_guard guard;
   if (SP_FAILED(r->f->context, &guard)) {
+    if (r->f != s->node.f) r->nesting = nesting;
+    r->nesting.depth = nesting.depth;
+    r->f = s->node.f;
+    memset(s->outputs, 0, (size_t)s->node.outputs.count * sizeof *s->outputs);
     note_failure(r, s, origin);
     return;
   }
@@ -323,17 +353,25 @@ static step start_step(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__No
   s.node.is_attribute_read = SP_NEW(r->arena, bool, proto->n_attribute);
   s.inputs = SP_NEW(r->arena, sp_onnx_binding, inputs);
   s.outputs = SP_NEW(r->arena, sp_onnx_binding, outputs);
+  s.node.scope = scope;
+  s.node.given = s.inputs;
+  s.node.made = s.outputs;
   for (int i = 0; i < inputs; i++) {
     s.inputs[i] = look_up(r, scope, proto->input[i], s.place);
     s.node.inputs.items[i] = s.inputs[i].value;
-    s.is_blocked |= !s.inputs[i].value && !s.inputs[i].is_left_out;
+    s.is_blocked |= sp_onnx_is_blocked(s.inputs[i]);
   }
   return s;
 }
 
-static void read_node(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__Node *proto) {
-  r->visit++;
+static step read_node(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__Node *proto,
+                      bool *splits_graph) {
+  if (++r->visit > MAX_VISITS) {
+    sp_fail(r->f->context, SP_ERROR_LIMIT, "reading the model is past the limit of %d steps",
+            MAX_VISITS);
+  }
   step s = start_step(r, scope, proto);
+  s.node.splits_graph = splits_graph;
   s.host_op = find_host_op(r, proto);
   const SpOnnx__Function *function = sp_onnx_find_function(r, proto);
   if (function) {
@@ -341,9 +379,39 @@ static void read_node(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__Nod
   } else {
     if (!s.host_op) find_standard_op(r, &s);
     if (!s.is_blocked) apply_op(r, &s);
+    if (s.is_blocked && r->gaps.count) sp_onnx_survey_graphs(&s.node);
   }
-  for (size_t i = 0; i < proto->n_output; i++)
-    sp_onnx_bind(r, scope, proto->output[i], s.outputs[i]);
+  return s;
+}
+
+static void bind_outputs(sp_onnx_reader *r, const step *s) {
+  for (int i = 0; i < s->node.outputs.count; i++)
+    sp_onnx_bind(r, s->scope, s->node.proto->output[i], s->outputs[i]);
+}
+
+void sp_onnx_read_nodes(sp_onnx_reader *r, sp_onnx_scope *scope, const SpOnnx__Graph *graph) {
+  for (size_t i = 0; i < graph->n_node; i++) {
+    bool splits_graph = false;
+    r->line += !r->nesting.depth;
+    step s = read_node(r, scope, graph->node[i], &splits_graph);
+    if (!splits_graph) {
+      bind_outputs(r, &s);
+      continue;
+    }
+    s = read_node(r, scope, sp_onnx_split_graph(r, graph, i), NULL);
+    for (int j = 0; j < s.node.outputs.count; j++)
+      sp_map_set_name(r->arena, &scope->values, s.node.proto->output[j], &s.outputs[j]);
+    return;
+  }
+}
+
+sp_onnx_binding sp_onnx_output(sp_onnx_reader *r, const sp_onnx_scope *scope,
+                               const SpOnnx__Graph *graph, size_t index) {
+  const char *name = sp_onnx_string(graph->output[index]->name);
+  r->visit++;
+  sp_onnx_binding output = look_up(r, scope, name, sp_format(r->arena, "output '%s'", name));
+  if (output.is_left_out) sp_fail(r->f->context, SP_ERROR_INVALID, "output %zu is left out", index);
+  return output;
 }
 
 // ---- The graph
@@ -372,26 +440,27 @@ static void read_outputs(sp_onnx_reader *r, const sp_onnx_scope *scope) {
   sp_table latest = {0};
   for (size_t i = 0; i < graph->n_output; i++) {
     const char *name = sp_onnx_string(graph->output[i]->name);
-    r->visit++;
-    sp_onnx_binding output = look_up(r, scope, name, sp_format(r->arena, "output '%s'", name));
-    if (output.is_left_out) sp_fail(r->f->context, SP_ERROR_INVALID, "output %zu is left out", i);
-    if (output.value) add_output(r, output.value, name, &latest);
+    const sp_onnx_binding output = sp_onnx_output(r, scope, graph, i);
+    if (!is_tensor(output)) {
+      sp_onnx_note_gap(r, "a sequence or an optional as an output",
+                       sp_format(r->arena, "output '%s'", name));
+    } else if (output.value) {
+      add_output(r, output.value, name, &latest);
+    }
   }
 }
 
 static void read_graph(sp_function *f, sp_arena *scratch, void *data) {
   sp_onnx_reader *r = data;
   const SpOnnx__Model *model = r->model;
-  r->f = f;
+  r->f = r->entry = f;
   index_ops(r);
   measure(r, model->graph->node, model->graph->n_node, 0, &(sp_table){0});
   sp_onnx_scope scope = {.opset = standard_opset(model->opset_import, model->n_opset_import, 0)};
   sp_onnx_read_inputs(r, &scope);
-  sp_onnx_read_initializers(r, &scope);
-  for (size_t i = 0; i < model->graph->n_node; i++) {
-    r->line++;
-    read_node(r, &scope, model->graph->node[i]);
-  }
+  r->roles = sp_onnx_find_roles(r);
+  sp_onnx_read_initializers(r, &scope, model->graph);
+  sp_onnx_read_nodes(r, &scope, model->graph);
   read_outputs(r, &scope);
   sp_report_gaps(r->arena, &r->gaps);
   if (!f->results.count) sp_fail(f->context, SP_ERROR_INVALID, "the graph has no outputs");

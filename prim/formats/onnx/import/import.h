@@ -17,6 +17,11 @@ typedef struct sp_onnx_node {
   sp_values outputs;  // As many as the node lists; a `list_rule` fills those that are wanted.
   struct sp_onnx_reader *reader;
   bool *is_input_read, *is_attribute_read;
+  // For control flow and sequences; see reader.h.
+  struct sp_onnx_scope *scope;
+  struct sp_onnx_binding *given, *made;
+  bool *is_skipped;
+  bool *splits_graph;  // NULL where the rest of the graph cannot move into the branches of an If.
 } sp_onnx_node;
 
 typedef struct sp_onnx_op {

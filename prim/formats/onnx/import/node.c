@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "prim/formats/onnx/import/reader.h"
+#include "prim/rules/scope.h"
 
 enum { MAX_SETTINGS = 1 << 16 };
 
@@ -25,6 +26,9 @@ void sp_onnx_refuse(const sp_onnx_node *node, const char *format, ...) {
 
 sp_value sp_onnx_optional(const sp_onnx_node *node, int index) {
   if (index >= node->inputs.count) return NULL;
+  const sp_onnx_binding *given = &node->given[index];
+  if (given->sequence || given->is_present || given->is_empty)
+    sp_onnx_reject(node, "input %d must be a tensor", index);
   node->is_input_read[index] = true;
   return node->inputs.items[index];
 }
@@ -55,6 +59,29 @@ bool sp_onnx_wants(const sp_onnx_node *node, int output) {
 
 void sp_onnx_set_output(const sp_onnx_node *node, int output, sp_value value) {
   if (output < node->outputs.count) node->outputs.items[output] = value;
+}
+
+sp_onnx_binding sp_onnx_binding_of(const sp_onnx_node *node, int index) {
+  if (index >= node->inputs.count) return (sp_onnx_binding){.is_left_out = true};
+  node->is_input_read[index] = true;
+  return node->given[index];
+}
+
+void sp_onnx_set_binding(const sp_onnx_node *node, int output, sp_onnx_binding binding) {
+  if (output >= node->outputs.count) return;
+  node->made[output] = binding;
+  node->outputs.items[output] = binding.value;
+}
+
+sp_value sp_onnx_condition(const sp_onnx_node *node, sp_value x) {
+  if (x->dtype != SP_BOOL) sp_onnx_reject(node, "a condition must be bool");
+  return sp_reshape(x, (sp_shape){0});
+}
+
+void sp_onnx_require(sp_value condition, bool truth, const char *note) {
+  sp_dim holds = sp_condition_of(condition);
+  if (!holds) holds = sp_dim_ne(sp_size_from(sp_cast(condition, SP_I64)), 0);
+  sp_check(condition->function, truth ? holds : sp_dim_not(holds), note);
 }
 
 // The place of the first attribute of that name, or -1.
@@ -92,13 +119,11 @@ void sp_onnx_require_all_read(const sp_onnx_node *node) {
 }
 
 const SpOnnx__Attribute *sp_onnx_attr(const sp_onnx_node *node, const char *name, int type) {
-  static const char *const wanted[] = {[SP_ONNX_FLOAT] = "a float",
-                                       [SP_ONNX_INT] = "an integer",
-                                       [SP_ONNX_STRING] = "a string",
-                                       [SP_ONNX_TENSOR] = "a tensor",
-                                       [SP_ONNX_FLOATS] = "a list of floats",
-                                       [SP_ONNX_INTS] = "a list of integers",
-                                       [SP_ONNX_STRINGS] = "a list of strings"};
+  static const char *const wanted[] = {
+      [SP_ONNX_FLOAT] = "a float",           [SP_ONNX_INT] = "an integer",
+      [SP_ONNX_STRING] = "a string",         [SP_ONNX_TENSOR] = "a tensor",
+      [SP_ONNX_GRAPH] = "a graph",           [SP_ONNX_FLOATS] = "a list of floats",
+      [SP_ONNX_INTS] = "a list of integers", [SP_ONNX_STRINGS] = "a list of strings"};
   const SpOnnx__Attribute *found = read_attribute(node, name);
   if (found && (found->type != type || (type == SP_ONNX_TENSOR && !found->t)))
     sp_onnx_reject(node, "'%s' must be %s", name, wanted[type]);

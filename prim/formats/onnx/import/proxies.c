@@ -5,7 +5,7 @@
 #include "prim/formats/onnx/import/quantized.h"
 #include "prim/formats/onnx/import/reader.h"
 
-typedef struct {
+typedef struct sp_onnx_tracker {
   sp_onnx_reader *r;
   sp_table proxies;  // By the integer value.
   int next;          // The first node of the function's body that has not been looked at.
@@ -84,11 +84,8 @@ static void track(tracker *t, const sp_node *node) {
 sp_value sp_onnx_differentiable(const sp_onnx_node *node, sp_value x) {
   sp_onnx_reader *r = node->reader;
   sp_function *f = node->f;
-  tracker *t = sp_map_get_for(&r->trackers, f);
-  if (!t) {
-    t = SP_COPY(r->arena, &(tracker){r}, 1);
-    sp_map_set_for(r->arena, &r->trackers, f, t);
-  }
+  if (!r->nesting.tracker) r->nesting.tracker = SP_COPY(r->arena, &(tracker){r}, 1);
+  tracker *t = r->nesting.tracker;
   for (int end = f->body.count; t->next < end; t->next++) track(t, f->body.items[t->next]);
   return sp_map_get_for(&t->proxies, x) ? with_proxy(t, x) : NULL;
 }

@@ -151,10 +151,22 @@ static void through_op(sp_onnx_reader *r, const SpOnnx__Node *node, sp_onnx_role
   }
 }
 
+// The names inside a node's graphs are taken to be unlike all others.
+static void through_graphs(role_finder *finder, const SpOnnx__Node *node, sp_onnx_roles *roles) {
+  for (size_t i = 0; i < node->n_attribute; i++) {
+    const SpOnnx__Graph *graph = node->attribute[i]->g;
+    if (!graph) continue;
+    for (size_t j = 0; j < graph->n_output && gets_gradient(node, roles); j++)
+      include(finder->r->arena, &roles->differentiable, graph->output[j]->name);
+    walk_back(finder, graph->node, graph->n_node, roles);
+  }
+}
+
 static void walk_back(role_finder *finder, SpOnnx__Node *const *nodes, size_t count,
                       sp_onnx_roles *roles) {
   for (size_t i = count; i-- > 0;) {
     const SpOnnx__Function *function = sp_onnx_find_function(finder->r, nodes[i]);
+    through_graphs(finder, nodes[i], roles);
     if (function) {
       through_call(finder, nodes[i], function, roles);
     } else {

@@ -135,22 +135,27 @@ static sp_value as_constant(sp_onnx_reader *r, const stored_tensor *stored) {
   return sp_constant_tensor(r->f, &tensor, NULL);
 }
 
+// A body may be read several times, and its weights are those of the entry.
 static sp_value as_weight(sp_onnx_reader *r, const stored_tensor *stored, bool trainable) {
-  sp_type type = {stored->tensor.dtype, shape_of(r->f, &stored->tensor)};
-  sp_blob *blob = sp_new_blob(r->f->context, stored->size, stored->file, stored->offset);
-  sp_value weight = sp_add_weight(r->f, NULL, &type, blob, trainable);
-  read_elements(r, stored, blob->data);
-  return weight;
+  sp_value weight = sp_map_get_for(&r->weights, stored->proto);
+  if (!weight || weight->node->is_dropped) {
+    sp_type type = {stored->tensor.dtype, shape_of(r->entry, &stored->tensor)};
+    sp_blob *blob = sp_new_blob(r->f->context, stored->size, stored->file, stored->offset);
+    weight = sp_add_weight(r->entry, NULL, &type, blob, trainable);
+    read_elements(r, stored, blob->data);
+    sp_map_set_for(r->arena, &r->weights, stored->proto, weight);
+  }
+  return sp_share_weight(r->f, weight->node);
 }
 
 // Each call of a function meets its tensors again.
 sp_value sp_onnx_constant(const sp_onnx_node *node, const SpOnnx__Tensor *tensor) {
   sp_onnx_reader *r = node->reader;
-  sp_value value = sp_map_get_for(&r->constants, tensor);
+  sp_value value = sp_map_get_for(&r->nesting.constants, tensor);
   if (value && !value->node->is_dropped) return value;
   stored_tensor stored = locate(r, tensor);
   value = is_small(&stored) ? as_constant(r, &stored) : as_weight(r, &stored, false);
-  sp_map_set_for(r->arena, &r->constants, tensor, value);
+  sp_map_set_for(r->arena, &r->nesting.constants, tensor, value);
   return value;
 }
 
@@ -178,6 +183,7 @@ static void read_initializer(sp_function *f, void *data) {
                    ? as_constant(job->r, &stored)
                    : as_weight(job->r, &stored, has_gradient && may_train);
   sp_name_value(job->value, name);
+  if (job->value->node->blob) sp_name_value(sp_map_get_for(&job->r->weights, job->proto), name);
 }
 
 static sp_value build_initializer(initializer job) {
@@ -187,15 +193,14 @@ static sp_value build_initializer(initializer job) {
   return job.value;
 }
 
-void sp_onnx_read_initializers(sp_onnx_reader *r, sp_onnx_scope *scope) {
-  const SpOnnx__Graph *graph = r->model->graph;
-  sp_onnx_roles roles = sp_onnx_find_roles(r);
+void sp_onnx_read_initializers(sp_onnx_reader *r, sp_onnx_scope *scope,
+                               const SpOnnx__Graph *graph) {
   sp_table constants = sp_onnx_find_exported_constants(r->arena, graph);
   for (size_t i = 0; i < graph->n_initializer; i++) {
     const SpOnnx__Tensor *proto = graph->initializer[i];
     sp_onnx_binding binding = {.lacks = sp_onnx_missing_type(r, proto->data_type)};
     if (!binding.lacks)
-      binding.value = build_initializer((initializer){r, &roles, &constants, proto});
+      binding.value = build_initializer((initializer){r, &r->roles, &constants, proto});
     sp_onnx_bind(r, scope, proto->name, binding);
   }
   for (size_t i = 0; i < graph->n_sparse_initializer; i++) {

@@ -107,6 +107,25 @@ static void set_literal(SpOnnx__Attribute *attribute, sp_arg literal) {
   }
 }
 
+static void parse_statements(sp_lexer *lexer, SpOnnx__Graph *graph);
+
+static SpOnnx__Graph *parse_subgraph(sp_lexer *lexer) {
+  SpOnnx__Graph *graph = NEW(graph);
+  sp_lex_expect(lexer, "(");
+  while (sp_lex_more(lexer, (int)(graph->n_input + graph->n_initializer), ")")) {
+    if (sp_token_is(sp_lex_peek(lexer), ":")) {
+      parse_input(lexer, graph);
+      continue;
+    }
+    SpOnnx__ValueInfo *input = NEW(value_info);
+    input->name = parse_name(lexer);
+    APPEND(graph, input, input);
+  }
+  parse_statements(lexer, graph);
+  sp_lex_expect(lexer, "}");
+  return graph;
+}
+
 static SpOnnx__Attribute *parse_attribute(sp_lexer *lexer, char *name) {
   SpOnnx__Attribute *attribute = NEW(attribute);
   attribute->name = name;
@@ -115,6 +134,9 @@ static SpOnnx__Attribute *parse_attribute(sp_lexer *lexer, char *name) {
     sp_lex_expect(lexer, "(");
     attribute->ref_attr_name = parse_name(lexer);
     sp_lex_expect(lexer, ")");
+  } else if (sp_lex_accept(lexer, "{")) {
+    SET(attribute, type, SP_ONNX_GRAPH);
+    attribute->g = parse_subgraph(lexer);
   } else if (sp_accept_dtype(lexer, &dtype)) {
     SET(attribute, type, SP_ONNX_TENSOR);
     attribute->t = parse_tensor(lexer, parse_type(lexer, dtype), dtype);
@@ -154,18 +176,22 @@ static sp_lexer lex(const char *text) {
 
 static bool has_more(sp_lexer *lexer) {
   sp_lex_accept(lexer, ",");
-  return lexer->token.kind != SP_TOKEN_END;
+  return lexer->token.kind != SP_TOKEN_END && !sp_token_is(lexer->token, "}");
 }
 
-static void parse_body(const char *body, SpOnnx__Graph *graph) {
-  sp_lexer lexer = lex(body);
-  for (; !sp_lex_accept(&lexer, "return"); sp_lex_next(&lexer)) {
-    SpOnnx__Node *node = parse_node(&lexer, graph->n_node);
+static void parse_statements(sp_lexer *lexer, SpOnnx__Graph *graph) {
+  for (; !sp_lex_accept(lexer, "return"); sp_skip_lines(lexer)) {
+    SpOnnx__Node *node = parse_node(lexer, graph->n_node);
     APPEND(graph, node, node);
   }
-  while (has_more(&lexer)) {
+  while (has_more(lexer)) {
     SpOnnx__ValueInfo *output = NEW(value_info);
-    output->name = parse_name(&lexer);
+    output->name = parse_name(lexer);
+    sp_dtype dtype;
+    if (sp_lex_accept(lexer, ":") && sp_accept_dtype(lexer, &dtype)) {
+      output->type = NEW(type);
+      output->type->tensor_type = parse_type(lexer, dtype);
+    }
     APPEND(graph, output, output);
   }
 }
@@ -179,7 +205,8 @@ static SpOnnx__Graph *parse_graph(const char *inputs, const char *body) {
   SpOnnx__Graph *graph = NEW(graph);
   graph->name = "main";
   for (sp_lexer lexer = lex(inputs); has_more(&lexer);) parse_input(&lexer, graph);
-  parse_body(body, graph);
+  sp_lexer statements = lex(body);
+  parse_statements(&statements, graph);
   sp_leave(context());
   return graph;
 }

@@ -5,7 +5,8 @@
 // An input with `=` is an initializer. A dim is an integer, a word, a quoted dim_param or `?`. A
 // name may be quoted, and `_` leaves an input or output out. An op of another domain is written
 // "domain::Op". An attribute is a number, a string or a list of them, a tensor such as
-// `f32[1] [2.0]`, or `ref(name)` in a function. Node i is named "n<i>".
+// `f32[1] [2.0]`, a graph such as `{(i, go) y = Neg(x); return go, y}`, or `ref(name)` in a
+// function. An output may have a type. Node i is named "n<i>".
 #pragma once
 
 #include "prim/formats/onnx/messages.h"

@@ -199,28 +199,28 @@ Test(onnx, host_op) {
 Test(onnx, one_message_lists_all_that_is_lacking) {
   SpOnnx__Model *model =
       onnx_model(17, "q: i8[1] = [0], x: f32[n], s: i32[n], axes: i64[1], more: i64[1]",
-                 "a = LSTM(x); b = Relu(a); c = LSTM(b); d = Cast(c, to=8); e = Squeeze(x, axes);"
+                 "a = Fork(x); b = Relu(a); c = Fork(b); d = Cast(c, to=8); e = Squeeze(x, axes);"
                  "f = \"local::Inner\"(d); g = Add(q, q); h = Mish(x); i = Squeeze(x, more); "
                  "return e, f, g, h");
-  add_onnx_function(model, "Inner", "x", "z = Loop(x); y = Loop(z); return y");
+  add_onnx_function(model, "Inner", "x", "z = Join(x); y = Join(z); return y");
   model->graph->input[1]->type->tensor_type->elem_type = 14;
   model->graph->initializer[0]->data_type = 26;
   cr_assert_null(try_import(model));
   cr_expect_str_eq(take_error(),
                    "0:0: not supported:\n"
                    "  the type complex64 (1 use, at input 's')\n"
-                   "  the op LSTM (2 uses, first at node 'n0')\n"
+                   "  the op Fork (2 uses, first at node 'n0')\n"
                    "  the type string (1 use, at node 'n3')\n"
                    "  Squeeze: input 1 must be a constant (2 uses, first at 'axes' of node 'n4')\n"
-                   "  the op Loop (2 uses, first at node 'n0' in node 'n5')\n"
+                   "  the op Join (2 uses, first at node 'n0' in node 'n5')\n"
                    "  the type int2 (1 use, at node 'n6')\n"
                    "  the op Mish before opset 18 (1 use, at node 'n7')");
 }
 
 Test(onnx, a_long_list_keeps_every_cause) {
-  const char *body = "y = Scan(x); return y";
+  const char *body = "y = Last(x); return y";
   for (int i = 0; i < 600; i++) body = text_of("a%d = Odd%d(x); %s", i, i % 120, body);
-  expect_refusal(onnx_model(17, "x: f32[n]", body), "Odd0 Odd119 (5 Scan");
+  expect_refusal(onnx_model(17, "x: f32[n]", body), "Odd0 Odd119 (5 Last");
 }
 
 static const onnx_case invalid[] = {

@@ -11,12 +11,12 @@ static sp_shape with_last_dim_times(sp_value x, int factor) {
 // The weight's own bytes as u4. The two share their memory, and the first goes if nothing reads it.
 static sp_value as_nibbles(const sp_onnx_node *node, sp_value weight) {
   sp_onnx_reader *r = node->reader;
-  sp_value nibbles = sp_map_get_for(&r->constants, weight);
+  sp_value nibbles = sp_map_get_for(&r->nesting.constants, weight);
   if (nibbles && !nibbles->node->is_dropped) return nibbles;
   sp_type type = {SP_U4, with_last_dim_times(weight, 2)};
   atomic_fetch_add(&weight->node->blob->references, 1);
   nibbles = sp_add_weight(node->f, weight->name, &type, weight->node->blob, false);
-  sp_map_set_for(r->arena, &r->constants, weight, nibbles);
+  sp_map_set_for(r->arena, &r->nesting.constants, weight, nibbles);
   return nibbles;
 }
 

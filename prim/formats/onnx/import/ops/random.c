@@ -13,8 +13,10 @@ static int64_t listed_seed(const sp_onnx_node *node) {
 }
 
 static sp_value seed_of(const sp_onnx_node *node) {
-  if (sp_onnx_has(node, "seed")) return sp_constant(node->f, SP_I64, SP_ARG(listed_seed(node)));
-  return sp_seed_for(sp_seed_parameter(node->f), node->reader->visit);
+  sp_value seed = sp_onnx_has(node, "seed")
+                      ? sp_constant(node->f, SP_I64, SP_ARG(listed_seed(node)))
+                      : sp_seed_for(sp_onnx_seed(node), node->reader->visit);
+  return node->reader->nesting.trip ? sp_add(seed, node->reader->nesting.trip) : seed;
 }
 
 // The attributes `shape` and `dtype`. The ops that end in Like take both from their input.
