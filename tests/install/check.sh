@@ -44,8 +44,9 @@ expect 'SONAME +libsymprim.so.0' objdump -p "$library"
 echo '#include <symprim/lower.h>' | c++ -std=c++11 -Wall -Wextra -pedantic -Werror -fsyntax-only -Iprefix/include -x c++ -
 nm -D --defined-only --format=just-symbols "$library" | LC_ALL=C sort | diff - "$root/tests/install/exported_symbols.txt"
 # Measured as all their code once linked, without the optional formats.
-mapfile -t objects < <(find "$root"/build/{base,symshape,prim} -name '*.o' | grep -Ev '/(formats/(onnx|paddle|import|stablehlo)|protobuf)/')
-cc -shared -s -o both.so "${objects[@]}"
+mapfile -t objects < <(ninja -C "$root/build" -t targets all | grep -Eo '^(base|symshape|prim)/.*\.o' |
+  grep -Ev '/(formats/(onnx|paddle|import|stablehlo)|protobuf)/')
+cc -shared -s -o both.so "${objects[@]/#/$root/build/}"
 size=$(wc -c <both.so)
 echo "symshape and prim, stripped: $size bytes"
 ((size < 1000000))

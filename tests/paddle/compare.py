@@ -39,6 +39,8 @@ def run_in_paddle(case: Case, layer: paddle.nn.Layer, sizes: dict[str, int]) -> 
     if not total.stop_gradient:
         total.backward()
     gradients = [(paddle.zeros_like(x) if x.grad is None else x.grad) for x in tensors if x.is_floating_point()]
+    if case.name.startswith("random"):
+        inputs.append(np.asarray(1))  # random_seed
     return inputs + seeds, [y.numpy() for y in results + gradients]
 
 

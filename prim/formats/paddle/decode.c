@@ -35,10 +35,13 @@ static bool find_dtype(const char *name, sp_dtype *dtype) {
   return false;
 }
 
-static void require(const decoder *d, bool holds, const char *wanted) {
-  if (holds) return;
+static _Noreturn void reject(const decoder *d, const char *wanted) {
   sp_fail(d->arena->context, SP_ERROR_INVALID, "not a valid Paddle program: expected %s%s", wanted,
           d->ops ? sp_format(d->arena, " at op %d", d->ops) : "");
+}
+
+static void require(const decoder *d, bool holds, const char *wanted) {
+  if (!holds) reject(d, wanted);
 }
 
 // Each of these takes any JSON, or NULL, and gives NULL or 0 if it has no such part.
@@ -207,7 +210,7 @@ static sp_paddle_value *use(const decoder *d, const json_object *json) {
   int64_t number = integer_of(d, member(json, "%"), "a value's number");
   if (!number) return NULL;
   sp_paddle_value *value = sp_map_get(&d->values, &number, sizeof number);
-  require(d, value && value->home->is_open, "an input that is defined before it");
+  if (!value || !value->home->is_open) reject(d, "an input that is defined before it");
   value->is_used = true;
   return value->type.kind == SP_PADDLE_NOTHING ? NULL : value;
 }
@@ -255,10 +258,11 @@ static sp_paddle_value *changed_input(const sp_paddle_op *op) {
 // stays one array throughout.
 static void link_carries(const decoder *d, const sp_paddle_op *op, sp_paddle_values carries) {
   if (!op || !sp_same_text(op->name, "while")) return;
-  require(d, carries.count + 1 == op->inputs.count, "a carry for each input of a loop");
+  if (carries.count != op->inputs.count - 1) reject(d, "a carry for each input of a loop");
   for (int i = 0; i < carries.count; i++) {
     const sp_paddle_value *first = op->inputs.items[i + 1];
-    require(d, first && first->type.kind == carries.items[i]->type.kind, "a carry like its input");
+    if (!first || first->type.kind != carries.items[i]->type.kind)
+      reject(d, "a carry like its input");
     if (first->type.kind == SP_PADDLE_ARRAY) carries.items[i]->storage = first->storage;
   }
 }

@@ -63,4 +63,5 @@ Test(paddle_ops, movement) { expect_family_agrees("movement"); }
 Test(paddle_ops, images) { expect_family_agrees("images"); }
 Test(paddle_ops, losses) { expect_family_agrees("losses"); }
 Test(paddle_ops, networks) { expect_family_agrees("networks"); }
+Test(paddle_ops, random) { expect_family_agrees("random"); }
 Test(paddle_ops, samples) { expect_family_agrees("samples"); }
