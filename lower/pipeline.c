@@ -4,13 +4,28 @@
 #include <stdlib.h>
 
 #include "base/cancel.h"
+#include "lower/graph/control.h"
 #include "lower/prepare/prepare.h"
 #include "lower/translate/translate.h"
+
+static void add_body(sp_lowering *whole, sp_lowered_body *body) {
+  sp_lowering *l = SP_NEW(whole->arena, sp_lowering, 1);
+  *l = (sp_lowering){whole->arena, body->f, .options = whole->options, .whole = whole};
+  l->options.donations = body->updates.items;
+  l->options.donation_count = body->updates.count;
+  body->fusion = &l->fusion;
+  body->number = ++whole->bodies;
+  whole->last = whole->last->next = l;
+}
 
 static void translate(sp_lowering *l) {
   sp_translate_function(&l->graph, l->arena, l->f);
   l->graph.donations.items = l->options.donations;
   l->graph.donations.count = l->options.donation_count;
+  for (int i = 0; i < l->graph.controls.count; i++) {
+    sp_control *control = l->graph.controls.items[i];
+    for (int j = 0; j < control->count; j++) add_body(l->whole, &control->bodies[j]);
+  }
 }
 
 static void hoist(sp_lowering *l) { sp_hoist_constants(&l->graph, &l->setup); }
@@ -21,10 +36,14 @@ static void methods(sp_lowering *l) {
 
 static void store(sp_lowering *l) { sp_choose_stored(&l->fusion, &l->graph); }
 static void place(sp_lowering *l) { sp_place_defs(&l->fusion); }
-static void group(sp_lowering *l) { sp_group_jobs(&l->fusion); }
+static void group(sp_lowering *l) {
+  sp_group_jobs(&l->fusion);
+  for (int i = 0; i < l->fusion.groups.count; i++)
+    l->fusion.groups.items[i]->number = l->whole->groups++;
+}
 static void kernels(sp_lowering *l) { sp_build_kernels(&l->fusion); }
 static void plan(sp_lowering *l) {
-  sp_make_plan(&l->planner, &l->fusion, l->kernel_scratch, l->has_vnni);
+  if (l == l->whole) sp_make_plan(&l->planner, &l->fusion, l->kernel_scratch, l->has_vnni);
 }
 
 static void show_graph(sp_text *text, const sp_lowering *l) { sp_print_graph(text, &l->graph); }
@@ -71,12 +90,15 @@ static const struct pass *find_pass(sp_arena *arena, const char *name) {
           names.bytes);
 }
 
-static void run_passes(sp_lowering *l, const struct pass *first, const struct pass *last) {
+static void run_passes(sp_lowering *whole, const struct pass *first, const struct pass *last) {
+  whole->whole = whole->last = whole;
   for (const struct pass *pass = first; pass <= last; pass++) {
-    sp_stop_if_cancelled(l->arena->context);
-    if (pass->rewrite) pass->rewrite(&l->graph);
-    if (pass->run) pass->run(l);
-    if (pass->print == show_graph) sp_verify_graph(&l->graph);
+    for (sp_lowering *l = whole; l; l = l->next) {
+      sp_stop_if_cancelled(l->arena->context);
+      if (pass->rewrite) pass->rewrite(&l->graph);
+      if (pass->run) pass->run(l);
+      if (pass->print == show_graph) sp_verify_graph(&l->graph);
+    }
   }
 }
 
@@ -86,6 +108,10 @@ void sp_lower_and_print(sp_lowering *l, const char *last_pass, sp_text *text) {
   const struct pass *last = find_pass(l->arena, last_pass ? last_pass : "kernels");
   run_passes(l, passes, last);
   last->print(text, l);
+  for (int number = 1; last->print != show_plan && (l = l->next); number++) {
+    sp_writef(text, "\nbody %d:\n\n", number);
+    last->print(text, l);
+  }
 }
 
 void sp_lower_setup(const sp_lowering *l, sp_lowering *setup) {

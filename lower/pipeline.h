@@ -3,7 +3,7 @@
 
 #include "lower/plan/planner.h"
 
-typedef struct {
+typedef struct sp_lowering {
   sp_arena *arena;
   sp_function *f;  // From sp_decompose_to_run.
   int64_t (*kernel_scratch)(const sp_kernel *kernel);
@@ -12,6 +12,10 @@ typedef struct {
   sp_graph graph, setup;
   sp_fusion fusion;
   sp_planner planner;
+  // The bodies of branches and loops, at any depth, go through each pass after it does. They share
+  // its plan.
+  struct sp_lowering *next, *last, *whole;
+  int bodies, groups;
 } sp_lowering;
 
 // Runs every pass.

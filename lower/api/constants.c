@@ -75,6 +75,19 @@ static sp_blob **run_setup(const sp_lowering *l, sp_executable *e) {
   return run.results;
 }
 
+// The results of every body's setup graph follow those of the program's own.
+static sp_blob **run_setups(const sp_lowering *l, sp_executable *e) {
+  SP_ARRAY(sp_blob *) all = {0};
+  for (; l; l = l->next) {
+    if (!l->setup.results.count) continue;
+    sp_blob **results = run_setup(l, e);
+    for (int i = 0; i < l->graph.defs.count; i++)
+      l->graph.defs.items[i]->constant.setup_result += all.count;
+    for (int i = 0; i < l->setup.results.count; i++) SP_PUSH(l->arena, &all, results[i]);
+  }
+  return all.items;
+}
+
 // ---- Packing
 
 // Packed weights share one block, so that most of them lie in huge pages.
@@ -130,7 +143,7 @@ static sp_bytes pack(slab *s, sp_arena *scratch, const sp_packing *packing,
 
 static void make_all(sp_executable *e, const sp_lowering *l, sp_executable *setup) {
   const sp_planner *p = &l->planner;
-  sp_blob **hoisted = l->setup.results.count ? run_setup(l, setup) : NULL;
+  sp_blob **hoisted = run_setups(l, setup);
   e->constants = SP_NEW(&e->arena, const char *, p->constants.count);
   e->constant_bytes = SP_NEW(&e->arena, sp_bytes, p->constants.count);
   slab packed = make_slab(e, p);

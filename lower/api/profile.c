@@ -20,6 +20,7 @@ struct sp_profile {
   const char *trace_path;
   sp_tensor *results;
   double *starts, *totals;  // In seconds, for each launch.
+  int64_t *calls;
   event *events;
   int event_count, most_events;
   i64 *slots;
@@ -39,6 +40,7 @@ void sp_profile_launch(sp_profile *p, int launch, bool is_done) {
   }
   const double end = now();
   p->totals[launch] += end - p->starts[launch];
+  p->calls[launch]++;
   if (p->event_count < p->most_events)
     p->events[p->event_count++] = (event){launch, p->starts[launch], end};
 }
@@ -81,8 +83,33 @@ static void write_fixed(sp_text *text, int width, int decimals, double value) {
             scaled % scale);
 }
 
-static void write_row(sp_text *text, const sp_profile *p, row r, double whole) {
+static bool is_routine(const sp_profile *p, int launch, sp_routine_kind routine) {
+  return launch >= 0 && p->program->executable->plan.launches[launch].routine == (i32)routine;
+}
+
+typedef struct {
+  double operations, bytes;
+} work;
+
+// In one run. A launch whose sizes change from trip to trip is counted at its last ones.
+static work work_of(const sp_profile *p, int launch) {
+  const sp_launch_note *notes = p->program->executable->notes, *note = &notes[launch];
+  const int counted = is_routine(p, note->parent, ROUTINE_CHAIN) ? note->parent : launch;
+  const double calls = (double)p->calls[counted] / p->runs;
+  if (!is_routine(p, launch, ROUTINE_CONTROL))
+    return (work){calls * (double)sp_greatest(p->slots[note->operations], 0),
+                  calls * (double)sp_greatest(p->slots[note->bytes], 0)};
+  work sum = {0};
+  for (int i = 0; i < launch; i++) {
+    const work part = notes[i].parent == launch ? work_of(p, i) : (work){0};
+    sum = (work){sum.operations + part.operations, sum.bytes + part.bytes};
+  }
+  return sum;
+}
+
+static void write_row(sp_text *text, const sp_profile *p, row r, double whole, int depth) {
   const sp_launch_note *note = &p->program->executable->notes[r.launch];
+  const work done = work_of(p, r.launch);
   const double seconds = r.seconds > 0 ? r.seconds : 1;
   size_t shown = strlen(note->sources);
   if (shown > MOST_SOURCE_BYTES) {
@@ -90,41 +117,50 @@ static void write_row(sp_text *text, const sp_profile *p, row r, double whole) {
   }
   write_fixed(text, 10, 3, r.seconds * 1e3);
   write_fixed(text, 7, 1, 100 * r.seconds / whole);
-  write_fixed(text, 9, 1, (double)sp_greatest(p->slots[note->operations], 0) / seconds * 1e-9);
-  write_fixed(text, 8, 1, (double)sp_greatest(p->slots[note->bytes], 0) / seconds * 1e-9);
-  const char *name =
-      sp_format(text->arena, "%s%s %d", note->parent < 0 ? "" : "  ", note->kind, note->number);
+  write_fixed(text, 9, 1, done.operations / seconds * 1e-9);
+  write_fixed(text, 8, 1, done.bytes / seconds * 1e-9);
+  const char *name = sp_format(text->arena, "%*s%s %d", 2 * depth, "", note->kind, note->number);
   sp_writef(text, "  %-16s %-20s %.*s%s\n", name, shape_of(text->arena, p, note), (int)shown,
             note->sources, note->sources[shown] ? "..." : "");
 }
 
 // Only one thread's part of a chain is timed, so its members divide its time as they did there.
-static void write_members(sp_text *text, const sp_profile *p, row chain, double whole) {
+static void write_members(sp_text *text, const sp_profile *p, row chain, double whole, int depth) {
   const sp_launch_note *notes = p->program->executable->notes;
   double timed = 0;
   int first = chain.launch;
   while (first > 0 && notes[first - 1].parent == chain.launch) timed += p->totals[--first];
   for (int i = first; i < chain.launch; i++)
-    write_row(text, p, (row){i, timed > 0 ? chain.seconds * p->totals[i] / timed : 0}, whole);
+    write_row(text, p, (row){i, timed > 0 ? chain.seconds * p->totals[i] / timed : 0}, whole,
+              depth);
+}
+
+// The launches of the program, or those that ran in the bodies of `parent`.
+static void write_rows(sp_text *text, const sp_profile *p, int parent, double whole, int depth) {
+  const sp_executable *e = p->program->executable;
+  SP_ARRAY(row) rows = {0};
+  for (int i = 0; i < e->launch_count; i++) {
+    if (e->notes[i].parent == parent && p->calls[i])
+      SP_PUSH(text->arena, &rows, (row){i, p->totals[i] / p->runs});
+  }
+  if (rows.count) qsort(rows.items, (size_t)rows.count, sizeof *rows.items, slowest_first);
+  for (int i = 0; i < rows.count; i++) {
+    const row r = rows.items[i];
+    write_row(text, p, r, whole, depth);
+    if (is_routine(p, r.launch, ROUTINE_CHAIN)) write_members(text, p, r, whole, depth + 1);
+    if (is_routine(p, r.launch, ROUTINE_CONTROL)) write_rows(text, p, r.launch, whole, depth + 1);
+  }
 }
 
 static char *make_table(sp_arena *arena, const sp_profile *p, double whole) {
   const sp_executable *e = p->program->executable;
-  SP_ARRAY(row) rows = {0};
   sp_text text = {arena};
-  for (int i = 0; i < e->launch_count; i++) {
-    if (e->notes[i].parent < 0) SP_PUSH(arena, &rows, (row){i, p->totals[i] / p->runs});
-  }
-  if (rows.count) qsort(rows.items, (size_t)rows.count, sizeof *rows.items, slowest_first);
   write_fixed(&text, 0, 3, whole * 1e3);
   sp_writef(&text, " ms a run, over %d runs, with %d threads and %s vectors\n", p->runs,
             p->program->workers, sp_extensions[e->code.extension].name);
   sp_writef(&text, "%10s%7s%9s%8s  %-16s %-20s %s\n", "ms", "%", "GFLOP/s", "GB/s", "launch",
             "shape", "source");
-  for (int i = 0; i < rows.count; i++) {
-    write_row(&text, p, rows.items[i], whole);
-    write_members(&text, p, rows.items[i], whole);
-  }
+  write_rows(&text, p, -1, whole, 0);
   return sp_text_export(&text);
 }
 
@@ -179,9 +215,11 @@ static void profile(sp_arena *arena, void *data) {
   memset(p->results, 0, (size_t)e->plan.result_count * sizeof *p->results);
   p->starts = SP_NEW(arena, double, e->launch_count);
   p->totals = SP_NEW(arena, double, e->launch_count);
+  p->calls = SP_NEW(arena, int64_t, e->launch_count);
   p->slots = SP_NEW(arena, i64, e->all_slots);
   run_once(arena->context, p);  // It warms the caches, the workspace and the threads.
   memset(p->totals, 0, (size_t)e->launch_count * sizeof *p->totals);
+  memset(p->calls, 0, (size_t)e->launch_count * sizeof *p->calls);
   p->most_events = p->trace_path ? MOST_EVENTS : 0;
   p->events = SP_NEW(arena, event, p->most_events);
   const double origin = now();

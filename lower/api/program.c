@@ -62,7 +62,8 @@ static void build_executable(sp_arena *arena, void *data) {
                           sp_has_vnni(sp_chosen_extension(program->context))};
   sp_lower(&lowering);
   sp_link(program->executable, &lowering, back_end);
-  if (!lowering.planner.opaque_calls.count) release_weights(program->function);
+  for (const sp_lowering *l = &lowering; l && !lowering.planner.opaque_calls.count; l = l->next)
+    release_weights(l->f);
 }
 
 static void build(sp_program *program, const sp_function *function) {
@@ -75,8 +76,6 @@ static void build(sp_program *program, const sp_function *function) {
   program->function = sp_decompose_to_run(function);
   sp_require_runnable(program->function);
   program->seed = sp_seed_index(program->function);
-  if (backend == SP_BACKEND_AUTO && program->function->body_count)
-    backend = program->options.backend = SP_BACKEND_REFERENCE;
   sp_accept_donations(program);
   if (backend == SP_BACKEND_REFERENCE) {
     move_to_own_context(program);

@@ -104,6 +104,9 @@ static void run_opaque(sp_plan_run *plan, const sp_worker *w, const void *data) 
   if (node->op->host.run(node->op->host.user, node, tensors, tensors + operands) != SP_OK) {
     sp_fail(r->run->context, SP_ERROR_INVALID, "the opaque op %s failed", node->op->spec.name);
   }
+  block *used = r->others;  // A loop may make any number of calls.
+  r->others = used->next;
+  sp_release(r->run->context, used);
 }
 
 static void warn_of_updates(sp_error *error) {

@@ -5,6 +5,7 @@
 
 #include "base/cancel.h"
 #include "lower/api/program.h"
+#include "prim/graph/bodies.h"
 
 enum { DRAWS = 200, GUARD_BYTES = 64, GUARD = 0xa5 };
 
@@ -295,8 +296,8 @@ static const char *compare_slopes(sweep *s, tensors inputs, tensors exact, int *
 
 // ---- Trials
 
-static bool stops_gradients(const sp_function *f) {
-  sp_nodes nodes = sp_live_nodes(f);
+static bool stops_gradients(sp_arena *arena, const sp_function *f) {
+  sp_nodes nodes = sp_nodes_with_bodies(arena, f);
   for (int i = 0; i < nodes.count; i++) {
     if (sp_is_op(nodes.items[i], "stop_gradient") || sp_is_op(nodes.items[i], "straight_through"))
       return true;
@@ -324,7 +325,7 @@ static void judge(sweep *s, tensors inputs, sp_trial *trial) {
   // sum.
   if (wrong && !compare(s, found, wanted, run(s, s->exact, nudged(s, inputs)))) wrong = NULL;
   if (!wrong && s->interpreted) wrong = compare_bits(s, run(s, s->interpreted, inputs), found);
-  if (!wrong && exact.items && !s->pinned && !s->only_dynamic && !stops_gradients(s->f))
+  if (!wrong && exact.items && !s->pinned && !s->only_dynamic && !stops_gradients(s->arena, s->f))
     wrong = compare_slopes(s, inputs, exact, &slopes);
   trial->outcome = wrong ? SP_OUTCOME_FAILED : SP_OUTCOME_PASSED;
   const char *backends =

@@ -3,6 +3,7 @@
 #include "lower/runtime/execute.h"
 #include "lower/runtime/routines/chain.h"
 #include "lower/runtime/routines/contraction.h"
+#include "lower/runtime/routines/control.h"
 #include "lower/runtime/routines/index_reading.h"
 #include "lower/runtime/routines/kernel.h"
 #include "lower/runtime/routines/nonzero.h"

@@ -10,7 +10,14 @@ typedef struct sp_group sp_group;
 typedef SP_ARRAY(sp_job *) sp_jobs;
 typedef SP_ARRAY(sp_group *) sp_groups;
 
-typedef enum { SP_IN_INPUT, SP_IN_RESULT, SP_IN_CONSTANT, SP_IN_WORKSPACE, SP_IN_TILE } sp_place;
+typedef enum {
+  SP_IN_INPUT,
+  SP_IN_RESULT,
+  SP_IN_CONSTANT,
+  SP_IN_WORKSPACE,
+  SP_IN_TILE,
+  SP_IN_CONTROL,  // Wherever an open branch or loop left it.
+} sp_place;
 
 typedef struct {
   sp_place place;
@@ -108,12 +115,13 @@ struct sp_group {
   sp_loop_order loops;
   const sp_chain *chain;
   int stage, size, mark;
+  int number;  // In dumps and profiles.
   bool updates_an_input;
   sp_groups needs, needed_by;
   struct sp_bound_kernel *kernel;  // NULL if no job needs one.
 };
 
-typedef struct {
+typedef struct sp_fusion {
   sp_graph *g;
   sp_storage *storage;  // By def.
   SP_ARRAY(sp_buffer *) results;

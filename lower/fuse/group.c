@@ -310,7 +310,7 @@ static void join(fuser *f, const request *r, sp_group *group) {
   if (job->kind != SP_JOB_ROUTINE) return;
   for (int i = 0; i < job->def->outputs.count; i++)
     add_writer(f, sp_storage_of(f->fusion, job->def->outputs.items[i])->memory.region, job);
-  if (job->def->kind == SP_DEF_CHECK_RANGE) f->last_check = group;
+  if (job->def->kind == SP_DEF_CHECK_RANGE || job->def->control) f->last_check = group;
 }
 
 static sp_group *add_group(fuser *f, sp_group group) {

@@ -130,12 +130,12 @@ static void write_chain(sp_text *text, const sp_chain *chain) {
   sp_write(text, chain->visible_from.def ? "; hidden keys are skipped\n\n" : "\n\n");
 }
 
-static void write_group(sp_text *text, const sp_fusion *fusion, const sp_group *group, int number) {
+static void write_group(sp_text *text, const sp_fusion *fusion, const sp_group *group) {
   static const char *const kinds[] = {
       [SP_JOB_CONTRACT] = "contraction", [SP_JOB_ROUTINE] = "routine"};
   const sp_job *first = group->jobs.items[0];
   const char *sources = sp_group_sources(text->arena, group);
-  sp_writef(text, "%s %d:%s%s\n", kinds[first->kind] ? kinds[first->kind] : "kernel", number,
+  sp_writef(text, "%s %d:%s%s\n", kinds[first->kind] ? kinds[first->kind] : "kernel", group->number,
             *sources ? "  # " : "", sources);
   for (int i = 0;
        i < group->jobs.count && (!group->kernel || group->jobs.items[i]->kind == SP_JOB_CONTRACT);
@@ -155,7 +155,7 @@ void sp_print_groups(sp_text *text, const sp_fusion *fusion) {
     if (before->chain && group->chain != before->chain) sp_write(text, "end of the chain\n\n");
     if (group->stage != before->stage) sp_writef(text, "# stage %d\n", group->stage);
     if (group->chain && group->chain != before->chain) write_chain(text, group->chain);
-    write_group(text, fusion, group, i);
+    write_group(text, fusion, group);
   }
   if (before->chain) sp_write(text, "\nend of the chain\n");
 }

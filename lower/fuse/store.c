@@ -38,7 +38,7 @@ static void store(sp_fusion *fusion, const sp_def *def, bool is_shared) {
   sp_storage *s = sp_storage_of(fusion, def);
   if (s->memory.region) return;
   sp_buffer buffer = {SP_IN_WORKSPACE, def->index, def, def->shape};
-  if (def->kind == SP_DEF_INPUT) buffer.place = SP_IN_INPUT;
+  if (def->kind == SP_DEF_INPUT) buffer.place = def->control ? SP_IN_CONTROL : SP_IN_INPUT;
   if (def->kind == SP_DEF_CONSTANT) buffer.place = SP_IN_CONSTANT;
   if (def->is_in_tile) buffer = (sp_buffer){SP_IN_TILE, 0, def, shape_of_a_tile(fusion->g, def)};
   s->memory = sp_new_memory(fusion, buffer);

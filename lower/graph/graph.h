@@ -46,7 +46,7 @@ typedef enum {
   SP_DEF_NONZERO,   // The indices of the true elements.
   SP_DEF_OUTPUT,    // Result `index` of the call that is its operand.
   // These have no elements.
-  SP_DEF_CALL,           // The opaque op `source`.
+  SP_DEF_CALL,           // The opaque op `source`; or with `control`, a branch or a loop.
   SP_DEF_COUNT_NONZERO,  // Gives the symbol `size` its value, and ends its stage.
   SP_DEF_READ_SIZE,      // Likewise.
   SP_DEF_CHECK_RANGE,
@@ -127,6 +127,7 @@ struct sp_def {
   sp_dim size, start, end;
   sp_number number;
   sp_constant_data_source constant;
+  const struct sp_control *control;  // An INPUT that has one is its result `index`.
 
   // Kept by the passes.
   int id, uses;
@@ -147,6 +148,7 @@ typedef struct sp_graph {
   sp_defs defs;               // Each after its operands, and stage by stage.
   SP_ARRAY(sp_view) results;  // In row-major order of their domains.
   SP_ARRAY(sp_staged_check) checks;
+  SP_ARRAY(struct sp_control *) controls;
   sp_ints result_stages;
   SP_ARRAY(const sp_donation) donations;
   bool is_setup;  // It has none of the function's inputs or results.

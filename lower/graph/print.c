@@ -1,5 +1,5 @@
 // The index graph as text, for `symprim lower --after`.
-#include "lower/graph/graph.h"
+#include "lower/graph/control.h"
 
 const char *sp_def_name(sp_arena *arena, const sp_def *def) {
   const char *name = def->value ? def->value->name : NULL;
@@ -64,7 +64,7 @@ void sp_write_view(sp_text *text, sp_view view) {
 
 const char *sp_operation_name(const sp_def *def) {
   switch (def->kind) {
-    case SP_DEF_INPUT: return "input";
+    case SP_DEF_INPUT: return def->control ? "output" : "input";
     case SP_DEF_CONSTANT: return def->constant.data ? "constant" : "hoisted";
     case SP_DEF_NUMBER:
     case SP_DEF_SIZE:
@@ -103,7 +103,9 @@ static void write_pieces(sp_text *text, const sp_def *def) {
 }
 
 void sp_write_operand_loops(sp_text *text, const sp_def *def) {
-  if (!def->operands.count || def->kind == SP_DEF_MAP) return;
+  for (int i = 0; def->kind == SP_DEF_CALL && def->control && i < def->control->count; i++)
+    sp_writef(text, " %s body %d", i ? "or" : "with", def->control->bodies[i].number);
+  if (!def->operands.count || def->kind == SP_DEF_MAP || def->control) return;
   sp_write(text, " over ");
   sp_write_domain(text, def->operands.items[def->kind == SP_DEF_SCATTER].domain);
   const bool has_axis = def->kind >= SP_DEF_SCATTER && def->kind <= SP_DEF_SORT;

@@ -16,15 +16,24 @@ static bool is_settled(const sp_planner *p, int condition) {
          sp_map_get(&p->known_checks, &condition, sizeof condition);
 }
 
+static int add_message(sp_planner *p, const sp_origin *at, const char *text, sp_ints values) {
+  SP_PUSH(p->arena, &p->messages,
+          (sp_plan_message){text, at ? at->text_line : 0, at ? at->text_column : 0,
+                            SP_ADD_RECORDS(p, values)});
+  return p->messages.count - 1;
+}
+
+int sp_add_message(sp_planner *p, const sp_origin *at, const char *text) {
+  return add_message(p, at, plain(p->arena, text), (sp_ints){0});
+}
+
 void sp_plan_check(sp_planner *p, int condition, const sp_origin *at, const char *text,
                    sp_ints values) {
   if (is_settled(p, condition)) return;
   sp_map_set(p->arena, &p->known_checks, &condition, sizeof condition, p);
   SP_PUSH(p->arena, &p->instructions,
-          (sp_plan_instruction){.op = PLAN_CHECK, .a = condition, .b = p->messages.count});
-  SP_PUSH(p->arena, &p->messages,
-          (sp_plan_message){text, at ? at->text_line : 0, at ? at->text_column : 0,
-                            SP_ADD_RECORDS(p, values)});
+          (sp_plan_instruction){
+              .op = PLAN_CHECK, .a = condition, .b = add_message(p, at, text, values)});
 }
 
 // Ends the message with the values that explain `shown`.
@@ -42,23 +51,27 @@ static void check_showing(sp_planner *p, int condition, const sp_origin *at, con
   sp_plan_check(p, condition, at, text.bytes, values);
 }
 
+static const int *read_input_dims(sp_planner *p, const sp_parameter_plan *plan) {
+  int *slots = SP_NEW(p->arena, int, plan->dims.count);
+  for (int i = 0; i < plan->dims.count; i++) {
+    SP_PUSH(p->arena, &p->instructions,
+            (sp_plan_instruction){PLAN_INPUT_DIM, slots[i] = sp_new_slot(p),
+                                  plan->parameter.items[i], plan->axis.items[i]});
+  }
+  return slots;
+}
+
 void sp_plan_inputs(sp_planner *p) {
   const sp_function *f = p->g->f;
   const sp_parameter_plan plan = sp_solve_parameters(p->arena, f);
   for (int i = 0; i < f->parameters.count; i++)
     SP_PUSH(p->arena, &p->input_addresses, sp_new_slot(p));
-  const int first = p->slots.count;
-  for (int i = 0; i < plan.dims.count; i++) {
-    SP_PUSH(p->arena, &p->instructions,
-            (sp_plan_instruction){PLAN_INPUT_DIM, sp_new_slot(p), plan.parameter.items[i],
-                                  plan.axis.items[i]});
-  }
+  const int *dims = p->body ? sp_body_input_dims(p) : read_input_dims(p, &plan);
   for (int i = 0, value = 0; i < plan.solutions.count; i++) {
     const sp_solution s = plan.solutions.items[i];
-    int rest =
-        sp_slot_op(p, PLAN_ADD, first + s.source, sp_slot_for_dim(p, sp_dim_sub(0, s.offset)));
+    int rest = sp_slot_op(p, PLAN_ADD, dims[s.source], sp_slot_for_dim(p, sp_dim_sub(0, s.offset)));
     int found = sp_slot_op(p, PLAN_FLOOR_DIV, rest, sp_slot_for_dim(p, s.scale));
-    if (found != first + s.source) found = sp_slot_at_least(p, found, 0);
+    if (found != dims[s.source]) found = sp_slot_at_least(p, found, 0);
     value = i && plan.solutions.items[i - 1].symbol == s.symbol
                 ? sp_slot_op(p, PLAN_FIRST, value, found)
                 : found;
@@ -66,7 +79,7 @@ void sp_plan_inputs(sp_planner *p) {
   }
   for (int i = 0; i < plan.dims.count; i++) {
     const int wanted = sp_slot_for_dim(p, plan.dims.items[i]);
-    int given = first + i;
+    int given = dims[i];
     if (wanted == given) continue;
     const char *message =
         sp_input_mismatch_message(p->arena, f, plan.parameter.items[i], plan.axis.items[i]);

@@ -1,13 +1,26 @@
 // The constants that a plan reads, and which of them are packed into panels.
 #include <string.h>
 
+#include "lower/graph/control.h"
 #include "lower/plan/planner.h"
 #include "lower/prepare/prepare.h"
 
 // A weight this small may be kept in more than one form.
 enum { SMALL_BYTES = 64 << 10 };
 
+// Each body that reads a weight has a def of its own for it. The first stands for all.
+static const sp_def *first_like(sp_planner *p, const sp_def *def) {
+  const bool is_number = def->kind == SP_DEF_NUMBER;
+  if (!is_number && !def->constant.data) return def;
+  const int64_t key[] = {def->dtype, is_number ? -1 : def->shape->extents[0]->constant,
+                         is_number ? def->number.integer : (intptr_t)def->constant.data};
+  const sp_def *first = sp_map_get(&p->known_constants, key, sizeof key);
+  if (!first) sp_map_set(p->arena, &p->known_constants, key, sizeof key, (void *)def);
+  return first ? first : def;
+}
+
 int sp_constant_slot(sp_planner *p, sp_plan_constant constant) {
+  constant.def = first_like(p, constant.def);
   const int *known = sp_map_get(&p->known_constants, &constant, sizeof constant);
   if (known) return *known;
   const int slot = sp_new_slot(p);
@@ -99,7 +112,7 @@ static void choose_form(const sp_planner *p, const sp_def *def, sp_packing *pack
   }
 }
 
-static bool describe_packing(const sp_planner *p, const sp_def *def, sp_packing *packing) {
+static bool describe_packing(sp_planner *p, const sp_def *def, sp_packing *packing) {
   if (def->kind != SP_DEF_CONTRACT || def->chain ||
       !sp_is_fixed_constant(def->operands.items[SP_OF_B]))
     return false;
@@ -107,7 +120,7 @@ static bool describe_packing(const sp_planner *p, const sp_def *def, sp_packing 
   packing->batch.count = packing->columns.count = packing->depth.count = 1;
   for (int part = 0; part < def->operands.count - SP_OF_B; part++) {
     const sp_view x = def->operands.items[SP_OF_B + part];
-    packing->parts[part] = x.def;
+    packing->parts[part] = first_like(p, x.def);
     if (x.def->shape->rank && x.index[0]->offset)
       packing->offsets[part] = x.index[0]->offset->constant;
   }
@@ -127,7 +140,7 @@ static bool describe_packing(const sp_planner *p, const sp_def *def, sp_packing 
 // What packing would make of one constant.
 typedef struct {
   sp_table packings;
-  int uses;
+  int uses, all_uses;
   double elements;
 } packed_uses;
 
@@ -136,15 +149,29 @@ static double elements_of(const sp_packing *packing) {
          (double)packing->depth.count;
 }
 
+static packed_uses *uses_of(sp_planner *p, const sp_def *constant) {
+  constant = first_like(p, constant);
+  packed_uses *uses = sp_map_get_for(&p->packable, constant);
+  if (!uses)
+    sp_map_set_for(p->arena, &p->packable, constant, uses = SP_NEW(p->arena, packed_uses, 1));
+  return uses;
+}
+
 void sp_find_packable_constants(sp_planner *p) {
-  for (int i = 0; i < p->g->defs.count; i++) {
-    const sp_def *def = p->g->defs.items[i];
+  const sp_graph *g = p->g;
+  for (int i = 0; i < g->controls.count; i++) {
+    for (int j = 0; j < g->controls.items[i]->count; j++) {
+      p->g = g->controls.items[i]->bodies[j].fusion->g;
+      sp_find_packable_constants(p);
+    }
+  }
+  p->g = g;
+  for (int i = 0; i < g->defs.count; i++) {
+    const sp_def *def = g->defs.items[i];
     sp_packing packing;
+    if (def->kind == SP_DEF_CONSTANT) uses_of(p, def)->all_uses += def->uses;
     if (!describe_packing(p, def, &packing)) continue;
-    const sp_def *constant = def->operands.items[1].def;
-    packed_uses *uses = sp_map_get_for(&p->packable, constant);
-    if (!uses)
-      sp_map_set_for(p->arena, &p->packable, constant, uses = SP_NEW(p->arena, packed_uses, 1));
+    packed_uses *uses = uses_of(p, def->operands.items[SP_OF_B].def);
     uses->uses++;
     if (sp_map_get(&uses->packings, &packing, sizeof packing)) continue;
     sp_map_set(p->arena, &uses->packings, &packing, sizeof packing, SP_COPY(p->arena, &packing, 1));
@@ -157,10 +184,10 @@ const sp_packing *sp_packing_of(sp_planner *p, const sp_def *contraction) {
   sp_packing packing;
   if (!describe_packing(p, contraction, &packing)) return NULL;
   const sp_def *constant = contraction->operands.items[1].def;
-  const packed_uses *uses = sp_map_get_for(&p->packable, constant);
+  const packed_uses *uses = uses_of(p, constant);
   const bool is_small = uses->elements * (double)sp_dtypes[constant->dtype].size <= SMALL_BYTES;
   const bool replaces_it =
-      uses->uses == constant->uses && uses->elements <= sp_estimate(constant->shape->extents[0]);
+      uses->uses == uses->all_uses && uses->elements <= sp_estimate(constant->shape->extents[0]);
   const bool is_narrow = packing.form == B_NARROW || packing.form == B_IN_QUADS;
   return is_small || is_narrow || replaces_it
              ? sp_map_get(&uses->packings, &packing, sizeof packing)

@@ -1,5 +1,6 @@
 // Pointers, and the layout of a space. Sizes are not known yet, so allocations that are never live
 // at once share a *cell*, which at run time is as large as the largest of them.
+#include "lower/graph/control.h"
 #include "lower/plan/planner.h"
 
 int sp_add_pointer(sp_planner *p, sp_plan_pointer pointer) {
@@ -67,6 +68,7 @@ int sp_pointer_to(sp_planner *p, const sp_buffer *buffer, sp_dim offset) {
     case SP_IN_INPUT: pointer.base = p->input_addresses.items[buffer->index]; break;
     case SP_IN_RESULT: pointer.base = p->results.items[buffer->index].address; break;
     case SP_IN_CONSTANT: pointer.base = sp_constant_slot(p, (sp_plan_constant){buffer->def}); break;
+    case SP_IN_CONTROL: pointer.base = buffer->def->control->addresses[buffer->index]; break;
     case SP_IN_WORKSPACE:
     case SP_IN_TILE: return point_into_temporary(p, buffer, pointer);
   }

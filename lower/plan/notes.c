@@ -1,5 +1,6 @@
 // What the profiler says of each launch: its shape, its arithmetic, and the bytes that it moves.
 #include "lower/plan/planner.h"
+#include "lower/runtime/bodies.h"
 
 typedef struct {
   sp_planner *p;
@@ -91,7 +92,7 @@ static sp_launch_note note_group(sp_planner *p, const sp_group *group) {
   counter c = {p,
                {.kind = job->kind < SP_JOB_CONTRACT ? "kernel" : sp_operation_name(job->def),
                 .sources = sp_group_sources(p->arena, group),
-                .parent = -1,
+                .number = group->number,
                 .extents = list_extents(p, group),
                 .operations = sp_slot_of(p, 0),
                 .bytes = sp_slot_of(p, 0)}};
@@ -108,7 +109,7 @@ static sp_launch_note note_chain(sp_planner *p, int index) {
   const sp_chain *chain = p->launched.items[first]->chain;
   sp_group all = {0};
   sp_ints extents = {0};
-  sp_launch_note note = {"chain", .number = p->notes.items[first].number, .parent = -1,
+  sp_launch_note note = {"chain", .number = p->notes.items[first].number,
                          .operations = sp_slot_of(p, 0), .bytes = sp_slot_of(p, 0)};
   for (int i = first; i < index; i++) {
     p->notes.items[i].parent = index;
@@ -124,11 +125,18 @@ static sp_launch_note note_chain(sp_planner *p, int index) {
   return note;
 }
 
-void sp_note_launches(sp_planner *p) {
-  for (int i = 0, groups = 0; i < p->launches.count; i++) {
-    const sp_group *group = p->launched.items[i];
-    sp_launch_note note = group ? note_group(p, group) : note_chain(p, i);
-    if (group) note.number = groups++;
-    SP_PUSH(p->arena, &p->notes, note);
+static void note_launch(sp_planner *p, int index) {
+  const sp_group *group = p->launched.items[index];
+  const sp_launch launch = p->launches.items[index];
+  sp_launch_note note = group ? note_group(p, group) : note_chain(p, index);
+  note.parent = sp_owner_of_launch(p, index);
+  if (launch.routine == ROUTINE_CONTROL) {
+    const sp_control_launch record = *(const sp_control_launch *)(p->words.items + launch.record);
+    note.extents = sp_add_records(p, &record.trips, record.kind != CONTROL_COND, sizeof(i32));
   }
+  SP_PUSH(p->arena, &p->notes, note);
+}
+
+void sp_note_launches(sp_planner *p) {
+  for (int i = 0; i < p->launches.count; i++) sp_within_body_of(p, i, note_launch);
 }

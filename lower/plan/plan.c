@@ -80,7 +80,8 @@ static void plan_launch(sp_planner *p, int *next) {
 
 static void add_launch_instruction(sp_planner *p, int index) {
   const sp_group *group = p->launched.items[index];
-  if (group && group->updates_an_input)
+  if (sp_owner_of_launch(p, index) >= 0) return;
+  if (group && group->updates_an_input && !p->body)
     add_instruction(
         p, (sp_plan_instruction){PLAN_ADD, p->is_updating, sp_slot_of(p, 0), sp_slot_of(p, 1)});
   if (group && group->chain) return;
@@ -109,6 +110,13 @@ static instructions plan_final_copies(sp_planner *p) {
   return copies;
 }
 
+static void start_stage(sp_planner *p, int bytes) {
+  SP_PUSH(p->arena, &p->stages, (sp_plan_stage){bytes, p->workspace.base, p->scratch_bytes});
+  add_instruction(p, (sp_plan_instruction){.op = PLAN_STAGE, .a = p->stage});
+  for (int i = 0; p->stage == 0 && i < p->input_addresses.count; i++)
+    add_instruction(p, (sp_plan_instruction){PLAN_INPUT_ADDRESS, p->input_addresses.items[i], i});
+}
+
 static void plan_stage(sp_planner *p, int *next) {
   const sp_groups *groups = &p->fusion->groups;
   const int first_launch = p->launches.count;
@@ -118,16 +126,18 @@ static void plan_stage(sp_planner *p, int *next) {
   plan_results(p);
   while (*next < groups->count && groups->items[*next]->stage == p->stage) plan_launch(p, next);
   const instructions copies = plan_final_copies(p);
-  const int bytes =
-      sp_lay_out(p, &p->workspace, sp_slot_op(p, PLAN_MUL, p->scratch_bytes, PLAN_WORKERS_SLOT));
+  const int bytes = sp_lay_out(p, &p->workspace,
+                               sp_slot_op(p, PLAN_MUL, sp_own_scratch_bytes(p), PLAN_WORKERS_SLOT));
   sp_plan_check(p, sp_slot_op(p, PLAN_LESS, bytes, sp_slot_of(p, INT64_MAX / 2)), NULL,
                 "the workspace's size overflows 64 bits", (sp_ints){0});
-  SP_PUSH(p->arena, &p->stages, (sp_plan_stage){bytes, p->workspace.base, p->scratch_bytes});
-  add_instruction(p, (sp_plan_instruction){.op = PLAN_STAGE, .a = p->stage});
-  for (int i = 0; p->stage == 0 && i < p->input_addresses.count; i++)
-    add_instruction(p, (sp_plan_instruction){PLAN_INPUT_ADDRESS, p->input_addresses.items[i], i});
+  (p->body ? sp_start_body_stage : start_stage)(p, bytes);
   for (int i = first_launch; i < p->launches.count; i++) add_launch_instruction(p, i);
   for (int i = 0; i < copies.count; i++) add_instruction(p, copies.items[i]);
+}
+
+void sp_plan_function(sp_planner *p) {
+  if (!p->g->is_setup) sp_plan_inputs(p);
+  for (int next = 0; p->stage < p->g->stage_count; p->stage++) plan_stage(p, &next);
 }
 
 void sp_make_plan(sp_planner *p, const sp_fusion *fusion,
@@ -141,8 +151,7 @@ void sp_make_plan(sp_planner *p, const sp_fusion *fusion,
   sp_new_slot(p);  // PLAN_WORKERS_SLOT
   p->is_updating = sp_new_slot(p);
   sp_find_packable_constants(p);
-  if (!g->is_setup) sp_plan_inputs(p);
-  for (int next = 0; p->stage < g->stage_count; p->stage++) plan_stage(p, &next);
+  sp_plan_function(p);
   p->instruction_count = p->instructions.count;
   p->slot_count = p->slots.count;
   sp_note_launches(p);

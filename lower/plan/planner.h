@@ -49,12 +49,12 @@ typedef struct {
 // What the profiler says of a launch. The numbers are slots that only it computes.
 typedef struct {
   const char *kind, *sources;
-  int number, parent;  // Its number in `symprim lower`, and the launch of its chain or -1.
+  int number, parent;  // Its number in `symprim lower`, and the launch that runs it or -1.
   sp_span extents;
   int operations, bytes;
 } sp_launch_note;
 
-typedef struct {
+typedef struct sp_planner {
   sp_arena *arena;
   const sp_fusion *fusion;
   const sp_graph *g;
@@ -87,11 +87,14 @@ typedef struct {
   sp_space workspace, tile;
   int scratch_bytes;  // A slot: the most that any launch of the stage needs for each worker.
   int stage;
+  struct sp_body_plan *body;  // Of a branch or a loop, if that is what is being planned.
+  SP_ARRAY(struct sp_planner *) body_of_launch;  // Each as its planning left it.
 } sp_planner;
 
 // plan.c
 void sp_make_plan(sp_planner *p, const sp_fusion *fusion,
                   int64_t (*kernel_scratch)(const sp_kernel *), bool has_vnni);
+void sp_plan_function(sp_planner *p);  // The program's own, or a body.
 // Appends records to the words.
 sp_span sp_add_records(sp_planner *p, const void *records, int count, size_t size);
 #define SP_ADD_RECORD(p, ...) (sp_add_records(p, &(__VA_ARGS__), 1, sizeof(__VA_ARGS__)).first)
@@ -116,6 +119,7 @@ void sp_plan_stage_checks(sp_planner *p);
 // `text` has a byte 1 for each of `values`.
 void sp_plan_check(sp_planner *p, int condition, const sp_origin *at, const char *text,
                    sp_ints values);
+int sp_add_message(sp_planner *p, const sp_origin *at, const char *text);  // With no values.
 void sp_plan_size_limit(sp_planner *p, const sp_domain *domain, size_t element_size);
 void sp_plan_range_failure(sp_planner *p, const sp_def *check,
                            const sp_index_reading_launch *record);
@@ -149,6 +153,18 @@ sp_launch sp_plan_routine(sp_planner *p, const sp_job *job, int *scratch);
 // chains.c: call the first before the members are planned, and the second after.
 void sp_open_chain(sp_planner *p, const sp_chain *chain);
 int sp_plan_chain(sp_planner *p, const sp_chain *chain, int first_member, int *scratch);
+
+// control.c
+sp_launch sp_plan_control(sp_planner *p, const sp_def *def, int *scratch);
+// A body has these in place of PLAN_INPUT_DIM and PLAN_STAGE: a slot for each dim of each input,
+// and what finds its results and a workspace of `bytes`.
+const int *sp_body_input_dims(const sp_planner *p);
+void sp_start_body_stage(sp_planner *p, int bytes);
+int sp_own_scratch_bytes(sp_planner *p);  // For each worker, in this stage's own workspace.
+// The launch of the branch or loop whose body has this one, or -1 while that is being planned.
+int sp_owner_of_launch(const sp_planner *p, int launch);
+// Calls `work` with the planner as it was for the launch's function.
+void sp_within_body_of(sp_planner *p, int launch, void (*work)(sp_planner *, int));
 
 // notes.c
 void sp_note_launches(sp_planner *p);

@@ -1,5 +1,6 @@
 // A plan's instructions as text, for `symprim lower --after plan`.
 #include "lower/plan/planner.h"
+#include "lower/runtime/bodies.h"
 
 static const char *slot_text(const sp_planner *p, int slot) {
   if (slot == PLAN_WORKERS_SLOT) return "workers";
@@ -36,7 +37,24 @@ static void write_launch(sp_text *text, const sp_planner *p, int index) {
             note->sources);
 }
 
-void sp_print_plan(sp_text *text, const sp_planner *p) {
+static void write_instructions(sp_text *text, const sp_planner *p, const void *first, int count,
+                               int depth);
+
+static void write_bodies(sp_text *text, const sp_planner *p, const sp_control_launch *record,
+                         int depth) {
+  const bool is_branch = record->kind == CONTROL_COND;
+  for (int i = 0; i <= is_branch; i++) {
+    const sp_span checks = record->bodies[i].checks, rest = record->bodies[i].instructions;
+    if (is_branch) sp_writef(text, "%*s%s:\n", 2 * depth + 2, "", i ? "otherwise" : "then");
+    if (!is_branch && checks.count) sp_writef(text, "%*sin the first trip:\n", 2 * depth + 2, "");
+    write_instructions(text, p, p->words.items + checks.first, checks.count, depth + 2);
+    if (!is_branch) sp_writef(text, "%*sin each trip:\n", 2 * depth + 2, "");
+    write_instructions(text, p, p->words.items + rest.first, rest.count, depth + 2);
+  }
+}
+
+static void write_instructions(sp_text *text, const sp_planner *p, const void *first, int count,
+                               int depth) {
   static const char *const names[] = {[PLAN_ADD] = "add",
                                       [PLAN_MUL] = "mul",
                                       [PLAN_FLOOR_DIV] = "floor_div",
@@ -50,8 +68,8 @@ void sp_print_plan(sp_text *text, const sp_planner *p) {
                                       [PLAN_OR] = "or",
                                       [PLAN_FIRST] = "first_defined",
                                       [PLAN_IF] = "only_if"};
-  for (const sp_plan_instruction *i = p->instructions.items;
-       i < p->instructions.items + p->instruction_count; i++) {
+  for (const sp_plan_instruction *i = first; count--; i++) {
+    sp_writef(text, "%*s", 2 * depth, "");
     switch (i->op) {
       case PLAN_INPUT_DIM:
         sp_writef(text, "s%d = dim %d of input %d", i->result, i->b, i->a);
@@ -66,10 +84,22 @@ void sp_print_plan(sp_text *text, const sp_planner *p) {
         sp_writef(text, "copy %s bytes to the result at s%d", slot_text(p, i->b), i->result);
         break;
       case PLAN_LAUNCH: write_launch(text, p, i->a); break;
+      case PLAN_RESERVE:
+        sp_writef(text, "s%d = room for %s bytes", i->result, slot_text(p, i->b));
+        break;
+      case PLAN_SCRATCH:
+        sp_writef(text, "scratch at s%d, %s bytes each", i->a, slot_text(p, i->b));
+        break;
       default:
         sp_writef(text, "s%d = %s(%s, %s)", i->result, names[i->op], slot_text(p, i->a),
                   slot_text(p, i->b));
     }
     sp_write(text, "\n");
+    if (i->op == PLAN_LAUNCH && p->launches.items[i->a].routine == ROUTINE_CONTROL)
+      write_bodies(text, p, (const void *)(p->words.items + p->launches.items[i->a].record), depth);
   }
+}
+
+void sp_print_plan(sp_text *text, const sp_planner *p) {
+  write_instructions(text, p, p->instructions.items, p->instruction_count, 0);
 }

@@ -119,7 +119,8 @@ sp_launch sp_plan_routine(sp_planner *p, const sp_job *job, int *scratch) {
     case SP_DEF_CHECK_RANGE: return plan_index_reading(p, job->def);
     case SP_DEF_COUNT_NONZERO:
     case SP_DEF_NONZERO: return plan_nonzero(p, job);
-    case SP_DEF_CALL: return plan_opaque(p, job->def);
+    case SP_DEF_CALL:
+      return job->def->control ? sp_plan_control(p, job->def, scratch) : plan_opaque(p, job->def);
     default:
       sp_fail(p->arena->context, SP_ERROR_UNSUPPORTED,
               "%s has no routine; this is a fault in symprim", sp_operation_name(job->def));

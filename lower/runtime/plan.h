@@ -29,6 +29,9 @@ typedef enum {
   PLAN_STAGE,          // Starts stage a: finds its results and its workspace.
   PLAN_COPY,           // slots[b] bytes, from pointer a to the address in slots[result].
   PLAN_LAUNCH,         // Runs launch a.
+  // Only in the bodies of branches and loops.
+  PLAN_RESERVE,  // slots[result] = a buffer of slots[b] bytes or more. It has slots[a].
+  PLAN_SCRATCH,  // The workers' scratch is now at slots[a], with slots[b] bytes for each.
 } sp_plan_op;
 
 typedef struct {
@@ -61,6 +64,7 @@ typedef struct {
   X(SCATTER, scatter)             \
   X(NONZERO, nonzero)             \
   X(INDEX_READING, index_reading) \
+  X(CONTROL, control)             \
   X(OPAQUE, opaque)
 
 typedef enum {
@@ -142,6 +146,7 @@ typedef struct sp_plan_run {
   void (*run_opaque)(struct sp_plan_run *run, const sp_worker *worker, const void *record);
   void (*poll)(struct sp_plan_run *run);  // Between launches, on the run's own thread.
   void (*observe)(struct sp_plan_run *run, int launch, int is_done);
+  int outcome;  // Of the last body that ran, as execute_plan returns it.
 } sp_plan_run;
 
 INLINE i64 divide_down(i64 a, i64 b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }

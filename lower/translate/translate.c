@@ -1,6 +1,8 @@
 // The walk over a function's statements, its inputs and results, and what is not a primitive.
 #include "lower/translate/translate.h"
 
+#include "prim/graph/bodies.h"
+
 sp_domain sp_dims_of(const sp_graph *g, sp_value value) {
   sp_domain dims = {0};
   for (int axis = 0; axis < value->rank; axis++) sp_append_extent(g, &dims, sp_size(value, axis));
@@ -14,8 +16,7 @@ sp_grouped sp_operand_with(sp_translator *t, const sp_node *node, int operand, s
   return x;
 }
 
-// A value whose elements are all of `def`, in order.
-static sp_grouped in_memory(sp_graph *g, sp_def def, sp_value value) {
+sp_grouped sp_in_memory(sp_graph *g, sp_def def, sp_value value) {
   const sp_domain dims = sp_dims_of(g, value);
   def.dtype = value->dtype;
   def.value = value;
@@ -33,26 +34,30 @@ static sp_grouped known_elements(sp_graph *g, sp_value value) {
     return sp_one_loop_each(
         sp_number_view(g, value->dtype, sp_load(&tensor, 0), sp_make_domain(g, &dims)));
   }
-  return in_memory(g, (sp_def){SP_DEF_CONSTANT, .constant = {tensor.data, value->node->blob}},
-                   value);
+  return sp_in_memory(g, (sp_def){SP_DEF_CONSTANT, .constant = {tensor.data, value->node->blob}},
+                      value);
 }
 
-static sp_view stored_operand(sp_translator *t, sp_value value) {
+sp_view sp_stored_operand(sp_translator *t, sp_value value) {
   return sp_contiguous(t->g, sp_as_stored(t->g, t->values[value->id].view, value->dtype));
 }
 
-static void translate_call(sp_translator *t, const sp_node *node) {
+void sp_add_call(sp_translator *t, const sp_node *node, sp_def call) {
   sp_graph *g = t->g;
-  sp_def call = {SP_DEF_CALL};
-  for (int i = 0; i < node->operands.count; i++)
-    sp_add_operand(g, &call, stored_operand(t, node->operands.items[i]));
   sp_view called = sp_whole(g, sp_add_def(g, call));
   for (int i = 0; i < node->results.count; i++) {
     sp_def output = {SP_DEF_OUTPUT, .index = i};
     sp_add_operand(g, &output, called);
-    t->values[node->results.items[i]->id] = in_memory(g, output, node->results.items[i]);
+    t->values[node->results.items[i]->id] = sp_in_memory(g, output, node->results.items[i]);
     SP_PUSH(g->arena, &called.def->outputs, t->values[node->results.items[i]->id].view.def);
   }
+}
+
+static void translate_opaque(sp_translator *t, const sp_node *node) {
+  sp_def call = {SP_DEF_CALL};
+  for (int i = 0; i < node->operands.count; i++)
+    sp_add_operand(t->g, &call, sp_stored_operand(t, node->operands.items[i]));
+  sp_add_call(t, node, call);
 }
 
 // Routines read indices as i32 or i64. A u64 that no i64 holds becomes the greatest that one does.
@@ -133,7 +138,9 @@ static void translate_node(sp_translator *t, const sp_node *node) {
   const int first_new = g->defs.count;
   g->source = node;
   if (sp_is_opaque(node->op)) {
-    translate_call(t, node);
+    translate_opaque(t, node);
+  } else if (sp_takes_bodies(node->op)) {
+    sp_translate_control(t, node);
   } else if (!node->results.count) {
     translate_statement(t, node);
   } else {
@@ -163,7 +170,7 @@ void sp_translate_function(sp_graph *g, sp_arena *arena, sp_function *f) {
     sp_value parameter = f->parameters.items[i];
     t.values[parameter->id] = is_empty(parameter)
                                   ? no_elements(g, parameter)
-                                  : in_memory(g, (sp_def){SP_DEF_INPUT, .index = i}, parameter);
+                                  : sp_in_memory(g, (sp_def){SP_DEF_INPUT, .index = i}, parameter);
   }
   for (int i = 0; i < nodes.count; i++) {
     translate_node(&t, nodes.items[i]);

@@ -13,6 +13,14 @@ void sp_translate_function(sp_graph *g, sp_arena *arena, sp_function *f);
 // An operand with each of `axes` as one loop. Later users share the copy, if that takes one.
 sp_grouped sp_operand_with(sp_translator *t, const sp_node *node, int operand, sp_axes axes);
 sp_domain sp_dims_of(const sp_graph *g, sp_value value);
+// A value whose elements are all of `def`, in order.
+sp_grouped sp_in_memory(sp_graph *g, sp_def def, sp_value value);
+sp_view sp_stored_operand(sp_translator *t, sp_value value);  // Contiguous.
+// Adds `call`, and an output of it for each of the node's results.
+void sp_add_call(sp_translator *t, const sp_node *node, sp_def call);
+
+// control.c
+void sp_translate_control(sp_translator *t, const sp_node *node);
 
 // Each of the rest gives the value of a node's one result.
 

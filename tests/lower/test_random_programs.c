@@ -1,5 +1,6 @@
 // Random programs of 5 to 40 ops over symbolic shapes: native against reference, with gradients and
-// guard bytes. FIRST_PROGRAM and PROGRAMS choose the seeds, and SHOW_PROGRAMS prints them.
+// guard bytes. They call branches and loops, and some are themselves the body of one.
+// FIRST_PROGRAM and PROGRAMS choose the seeds, and SHOW_PROGRAMS prints them.
 #include <string.h>
 
 #include "prim/tensor/tensor.h"
@@ -31,12 +32,13 @@ static const char *const rounding_calls[] = {
     "matmul($x, $y)",
     "matmul($x, $y)",
     "linear($x, $y)",
-    "$t = expand(%codes, shape=[d, 2, 8]); $u = slice($y, axes=[1], starts=[0], ends=[2]); "
-    "quantized_linear($x, $t, $u, 1)",
+    ("$t = expand(%codes, shape=[d, 2, 8]); $u = slice($y, axes=[1], starts=[0], ends=[2]); "
+     "quantized_linear($x, $t, $u, 1)"),
     "$t = tanh($x); attention($t, $t, $y, causal=true, scale=0.5)",
     "$t = tanh($x); conv($t, $y, padding=1)",
     "avg_pool($x, kernel=[2], stride=[1], padding=1)",
     "resize($x, sizes=[5], mode=\"linear\")",
+    "$t = sum($x, axis=0); $u = scan($t, $y, $x, body=@recur, carries=1, scanned=1); assign($u)",
     "$t = gather($x, %indices, axis=$a); index_add($y, %indices, $t, axis=$a)",
 };
 // Where the back ends agree on every bit of the operands, they agree on every bit of the result.
@@ -76,6 +78,11 @@ static const char *const exact_calls[] = {
     "gather($x, %indices, axis=$a)",
     "unfold($x, axis=$a, size=2)",
     "dropout($x, %seed, rate=0.5)",
+    "cond(%coin, $x, then=@flipped, otherwise=@grown)",
+    ("$t = constant(value=n % 2, dtype=i64); $u = equal($t, 0); "
+     "cond($u, $x, then=@grown, otherwise=@flipped)"),
+    "scan($x, body=@grown, carries=1, length=2)",
+    "_, _, $t = while(%coin, 0, $x, body=@counted, carries=3); assign($t)",
 };
 // A last bit can change these results or their gradients by much, so they take exact operands only.
 static const char *const jumping_calls[] = {
@@ -99,6 +106,16 @@ static const char *const jumping_calls[] = {
     "$t = cast($x, dtype=i32); $u = floor_div($t, -2); cast($u, dtype=$f)",
     "$t = cast($x, dtype=bf16); $u = flip($t, axes=[$a]); cast($u, dtype=$f)",
 };
+// The bodies that those calls name.
+static const char *const bodies =
+    "func flipped(%x: $f[a, b]) { %y = flip(%x, axes=[0]); return %y }\n"
+    "func grown(%x: $f[a, b]) { %r = slice(%x, axes=[0], starts=[0], ends=[1]);"
+    " %y = concat([%x, %r], axis=0); return %y }\n"
+    "func recur(%h: $f[b], %row: $f[b], %x: $f[a, b]) { %p = mul(%x, %h); %s = sum(%p, axis=0);"
+    " %t = tanh(%s); %q = mul(%t, 0.0625); %y = add(%q, %row); return %y }\n"
+    "func counted(%go: bool[1], %i: i64[], %x: $f[a, b]) { %j = add(%i, 1); %more = less(%j, 3);"
+    " %next = reshape(%more, shape=[1]); %y = roll(%x, shifts=[1], axes=[1]);"
+    " return %next, %j, %y }\n";
 static const char *const shapes[] = {"[n, d]",    "[d]",     "[n, 1]",     "[n, 3, d]", "[d, n]",
                                      "[n, d]",    "[n * d]", "[3 * n, d]", "[]",        "[d, 16]",
                                      "[n, 2, 8]", "[n, 16]", "[m, d]"};
@@ -117,7 +134,7 @@ static const scale small = {"", {5, 9, 5}, 600}, long_rows = {"assume d >= 67;",
 typedef struct {
   uint64_t random;
   const scale *scale;
-  const char *dtype, *parameters, *body;
+  const char *dtype, *functions, *parameters, *body;
   int values;
   bool is_rounded[PARAMETERS + MOST_CALLS];  // The last is of the call being tried.
 } program;
@@ -171,10 +188,14 @@ static bool needs_lucky_data(const sp_shapes *own) {
   return false;
 }
 
+// Parsing bodies that no call names would take most of the time.
+static const char *text_with(const program *p, const char *body) {
+  return text_of("%s%s", strchr(body, '@') ? p->functions : "", program_text(p->parameters, body));
+}
+
 // A call is left out if at ordinary sizes it is large or empty, or fails a check.
 static bool is_welcome(const program *p, const char *body) {
-  sp_function *f =
-      try_parse(program_text(p->parameters, text_of("%s return %%v%d", body, p->values)));
+  sp_function *f = try_parse(text_with(p, text_of("%s return %%v%d", body, p->values)));
   sp_shapes *own = sp_function_shapes(f);
   sp_value result = sp_function_result(f, 0);
   sp_dim symbols[] = {sp_dim_symbol(own, "n"), sp_dim_symbol(own, "d"), sp_dim_symbol(own, "m")};
@@ -188,6 +209,27 @@ static bool is_welcome(const program *p, const char *body) {
   return welcome && count > 0 && count <= p->scale->most_elements;
 }
 
+#define TOSS "%first = slice(%bits, axes=[0], starts=[0], ends=[1]); %coin = equal(%first, 1);"
+#define ARGUMENTS(first) "%mask, %bits, %seed, %codes, " first ", %v1, %v2, %v3"
+
+// Makes the program, which has one result, the body of a branch or a loop.
+static const char *as_a_body(program *p, const char *body) {
+  static const char *const entries[] = {
+      TOSS "%y = cond(%coin, " ARGUMENTS("%v0") ", then=@inner, otherwise=@turned); return %y",
+      "%h, %y = scan(%v0, " ARGUMENTS("%v0") ", body=@step, carries=1, length=2); return %h, %y",
+      "_, %y = scan(%v0, " ARGUMENTS("%v0") ", body=@step, carries=1, length=n % 3, reverse=true);"
+                                            "return %y"};
+  const char *inner = text_of("func inner(%s) { %s }\n", p->parameters, body);
+  const char *turned =
+      text_of("func turned(%s) { %s }\n", p->parameters,
+              "%h = flip(%v0, axes=[1]); %y = call(" ARGUMENTS("%h") ", body=@inner); return %y");
+  const char *step = text_of(
+      "func step(%%h: %s[n, d], %s) { %s }\n", p->dtype, p->parameters,
+      "%y = call(" ARGUMENTS("%h") ", body=@inner); %next = flip(%h, axes=[1]); return %next, %y");
+  p->functions = text_of("%s%s%s%s", p->functions, inner, turned, step);
+  return text_of("%s %s", p->scale->assumption, ONE_OF(p, entries));
+}
+
 static sp_function *generate(int seed) {
   program p = {(uint64_t)seed,
                seed % 10 == 1   ? &long_rows
@@ -196,7 +238,9 @@ static sp_function *generate(int seed) {
                .values = PARAMETERS};
   p.dtype = below(&p, 8) ? "f32" : "f64";
   p.parameters = "%mask: bool[d], %bits: i64[2], %seed: i64[], %codes: i8[2, 8]";
-  p.body = text_of("%s %%indices = sub(%%bits, 1);", p.scale->assumption);  // Valid on any axis.
+  p.functions = fill_in(&p, bodies);
+  // The indices are valid on any axis.
+  p.body = text_of("%s %%indices = sub(%%bits, 1); %s", p.scale->assumption, TOSS);
   for (int i = 0; i < p.values; i++)
     p.parameters =
         text_of("%s, %%v%d: %s%s", p.parameters, i, p.dtype, i ? ONE_OF(&p, shapes) : "[n, d]");
@@ -208,9 +252,11 @@ static sp_function *generate(int seed) {
     p.values++;
   }
   const char *results = text_of("%%v%d", p.values - 1);
-  for (int i = 0; i < p.values - 1; i++)
+  const bool is_body = seed % 5 == 3;
+  for (int i = 0; i < p.values - 1 && !is_body; i++)
     results = below(&p, 6) ? results : text_of("%s, %%v%d", results, i);
-  return parse(p.parameters, text_of("%s return %s", p.body, results));
+  const char *body = text_of("%s return %s", p.body, results);
+  return keep(try_parse(text_with(&p, is_body ? as_a_body(&p, body) : body)));
 }
 
 static int setting(const char *name, int otherwise) {

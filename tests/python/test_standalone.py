@@ -44,12 +44,24 @@ def sample(tmp_path_factory):
     return f, folder
 
 
+def expect_agreement(f, driver, shapes):
+    random = np.random.default_rng(0)
+    inputs = [np.array(random.standard_normal(shape), np.float32) for shape in shapes]
+    packed = b"".join(np.int64([x.size, *x.shape, *[0] * (16 - x.ndim)]).tobytes() + x.tobytes() for x in inputs)
+    wanted = f.compile(backend="reference")(*inputs)
+    command = [*driver, *(str(y.size) for y in wanted)]
+    found = np.frombuffer(subprocess.run(command, input=packed, capture_output=True, check=True).stdout, np.float32)
+    assert found.size == sum(y.size for y in wanted)
+    for y, part in zip(wanted, np.split(found, np.cumsum([y.size for y in wanted])[:-1]), strict=True):
+        np.testing.assert_allclose(part, y.ravel(), rtol=0, atol=2e-5 * np.abs(y).max())
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_matches_the_reference(sample, target):
     f, folder = sample
     compiler, runner = TARGETS[target]
     subprocess.run([*compiler, *FLAGS, "-I.", DRIVER, "f.c", "-lm", "-o", target], cwd=folder, check=True)
-    n, d, random = 70, 131, np.random.default_rng(0)
+    n, d = 70, 131
     shapes = [
         (n, d),
         (d,),
@@ -67,14 +79,7 @@ def test_matches_the_reference(sample, target):
         (n, d),
         (),
     ]
-    inputs = [np.array(random.standard_normal(shape), np.float32) for shape in shapes]
-    packed = b"".join(np.int64([x.size, *x.shape, *[0] * (16 - x.ndim)]).tobytes() + x.tobytes() for x in inputs)
-    wanted = f.compile(backend="reference")(*inputs)
-    command = [*runner, folder / target, *(str(y.size) for y in wanted)]
-    found = np.frombuffer(subprocess.run(command, input=packed, capture_output=True, check=True).stdout, np.float32)
-    assert found.size == sum(y.size for y in wanted)
-    for y, part in zip(wanted, np.split(found, np.cumsum([y.size for y in wanted])[:-1]), strict=True):
-        np.testing.assert_allclose(part, y.ravel(), rtol=0, atol=2e-5 * np.abs(y).max())
+    expect_agreement(f, [*runner, folder / target], shapes)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 compiler")
@@ -88,6 +93,33 @@ def test_refuses_fast_math_and_says_what_to_add(sample, flags):
     command = [*flags.split(), "-E", "f.c"]
     assert "-fno-fast-math" in subprocess.run(command, cwd=sample[1], capture_output=True, text=True).stderr
     subprocess.run([*command, "-fno-fast-math"], cwd=sample[1], capture_output=True, check=True)
+
+
+CONTROL = """version 2
+func double(%x: f32[n]) { %y = concat([%x, %x], axis=0); return %y }
+func negate(%x: f32[n]) { %y = neg(%x); return %y }
+func step(%h: f32[d], %seen: f32[n], %x: f32[d]) {
+  %s = add(%h, %x); %next = tanh(%s); %total = sum(%x); %p = less(0, %total)
+  %part = cond(%p, %next, then=@double, otherwise=@negate)
+  %more = concat([%seen, %part], axis=0)
+  return %next, %more, %h
+}
+func halve(%go: bool[], %x: f32[n]) {
+  %y = mul(%x, 0.5); %top = max(%y); %more = less(0.01, %top)
+  return %more, %y
+}
+func main(%h: f32[d], %x: f32[t, d]) {
+  _, %seen, %all = scan(%h, %h, %x, body=@step, carries=2, scanned=1)
+  _, %small = while(true, %seen, body=@halve, carries=2)
+  return %small, %all
+}"""
+
+
+def test_runs_branches_and_loops(tmp_path):
+    f = symprim.parse(CONTROL)
+    f.save(tmp_path / "f.c")
+    subprocess.run(["gcc", "-std=c11", *FLAGS, "-I.", DRIVER, "f.c", "-lm", "-o", "main"], cwd=tmp_path, check=True)
+    expect_agreement(f, [tmp_path / "main"], [(5,), (9, 5)])
 
 
 def test_a_seed_without_data_is_drawn_anew(tmp_path):

@@ -13,7 +13,7 @@ static void expect_both_ways(const onnx_case *cases, int count) {
     cr_assert_eq(sp_function_save(f, path), SP_OK, "%s: %s", c->body, take_error());
     sp_function *again = sp_function_load(context(), path);
     cr_assert_not_null(again, "%s: %s", c->body, take_error());
-    expect_run(keep(again), SP_BACKEND_REFERENCE, c->inputs, c->results,
+    expect_run(keep(again), SP_BACKEND_INTERPRETER, c->inputs, c->results,
                text_of("again: %s", c->body));
   }
 }
@@ -58,10 +58,10 @@ Test(onnx_control, branches) {
          {17, "p: f32[], x: f32[n]", SIGN, NULL, NULL, "error: a condition must be bool"});
 }
 
-#define SQUEEZE                                                                         \
-  LENGTH                                                                                \
-      "p = Equal(n, one); y = If(p, then_branch={() a = Squeeze(x, first); return a}, " \
-      "else_branch={() return x}); "
+#define SQUEEZE                                                                     \
+  LENGTH                                                                            \
+  "p = Equal(n, one); y = If(p, then_branch={() a = Squeeze(x, first); return a}, " \
+  "else_branch={() return x}); "
 
 Test(onnx_control, branches_whose_ranks_differ) {
   EXPECT({17, "x: f32[1, d], " INTEGERS, SQUEEZE "return y", "f32[d]", "[[1, 2]]", "[1, 2]"},
@@ -77,10 +77,10 @@ Test(onnx_control, branches_whose_ranks_differ) {
           "error: 'y' would have rank 1 or 2 n == 1 fixed"});
 }
 
-#define SUM_ROWS                                                                                \
-  LENGTH                                                                                        \
-      "t, all = Loop(n, _, h, body={(i, go, a) r = Gather(x, i); b = Add(a, r); return go, b, " \
-      "b}); return t, all"
+#define SUM_ROWS                                                                            \
+  LENGTH                                                                                    \
+  "t, all = Loop(n, _, h, body={(i, go, a) r = Gather(x, i); b = Add(a, r); return go, b, " \
+  "b}); return t, all"
 #define HALVE(limit)                                                                            \
   "y, all = Loop(" limit                                                                        \
   ", p, x, body={(i, go, a, half: f32[] = 0.5) b = Mul(a, half); more = Less(half, b); return " \
@@ -211,13 +211,13 @@ Test(onnx_control, sequences) {
 #define MAYBE                                                                                     \
   "o = If(p, then_branch={() a = Optional(x); return a}, else_branch={() b = Optional(); return " \
   "b}); "
-#define TOTAL                                                                                  \
-  LENGTH                                                                                       \
-      "none = Optional(); o = Loop(n, _, none, body={(i, go, so_far) r = Gather(x, i); has = " \
-      "OptionalHasElement(so_far); "                                                           \
-      "t = If(has, then_branch={() a = OptionalGetElement(so_far); b = Add(a, r); return b}, " \
-      "else_branch={() return r}); "                                                           \
-      "next = Optional(t); return go, next}); y = OptionalGetElement(o); return y"
+#define TOTAL                                                                              \
+  LENGTH                                                                                   \
+  "none = Optional(); o = Loop(n, _, none, body={(i, go, so_far) r = Gather(x, i); has = " \
+  "OptionalHasElement(so_far); "                                                           \
+  "t = If(has, then_branch={() a = OptionalGetElement(so_far); b = Add(a, r); return b}, " \
+  "else_branch={() return r}); "                                                           \
+  "next = Optional(t); return go, next}); y = OptionalGetElement(o); return y"
 
 Test(onnx_control, optionals) {
   EXPECT({18, "p: bool[], x: f32[n]", MAYBE "y = OptionalHasElement(o); return y", NULL,
