@@ -1,4 +1,6 @@
 // The formula for one element of a view, from the indices of a group's loops.
+#include <math.h>
+
 #include "lower/fuse/fuse.h"
 
 typedef struct {
@@ -23,9 +25,11 @@ sp_loop_op sp_loop_op_of(sp_primitive op) {
     case SP_OP_COS: return SP_LOOP_COS;
     case SP_OP_TANH: return SP_LOOP_TANH;
     case SP_OP_ERF: return SP_LOOP_ERF;
+    case SP_OP_ERFC: return SP_LOOP_ERFC;
     case SP_OP_SUM:
     case SP_OP_ADD: return SP_LOOP_ADD;
     case SP_OP_SUB: return SP_LOOP_SUB;
+    case SP_OP_REDUCE_PROD:
     case SP_OP_MUL: return SP_LOOP_MUL;
     case SP_OP_DIV: return SP_LOOP_DIV;
     case SP_OP_FLOOR_DIV: return SP_LOOP_FLOOR_DIV;
@@ -41,6 +45,8 @@ sp_loop_op sp_loop_op_of(sp_primitive op) {
     case SP_OP_BITWISE_OR: return SP_LOOP_OR;
     case SP_OP_BITWISE_XOR: return SP_LOOP_XOR;
     case SP_OP_WHERE: return SP_LOOP_WHERE;
+    case SP_OP_BITCAST:
+      return SP_LOOP_AS_I32;  // Or the like, by its types.
     // A cast is several ops or none, and translation leaves no def with one of the others.
     case SP_OP_CAST:
     case SP_NOT_PRIMITIVE:
@@ -103,6 +109,10 @@ static formula integer_like(builder *b, formula x, int64_t value) {
   return number(b, x->type, (sp_number){.integer = value});
 }
 
+static formula real_like(builder *b, formula x, double value) {
+  return number(b, x->type, (sp_number){value});
+}
+
 // ---- Types
 
 // Rounds or wraps to a type that is narrower than its vector's.
@@ -146,6 +156,11 @@ static formula cast(builder *b, formula x, sp_dtype from, sp_dtype to) {
   return fits ? x : narrow(b, x, to);
 }
 
+static formula bitcast(builder *b, formula x) {
+  if (sp_is_float(x->type)) return x->type == SP_F32 ? UNARY(AS_I32, x) : UNARY(AS_I64, x);
+  return x->type == SP_I32 ? UNARY(AS_F32, x) : UNARY(AS_F64, x);
+}
+
 // ---- Arithmetic
 
 static formula as_signed(builder *b, formula x) {
@@ -166,9 +181,57 @@ static formula unsigned_arithmetic(builder *b, sp_loop_op op, formula x, formula
   }
 }
 
-static bool is_power_of_two(formula x) {
-  return x->kind == SP_FORMULA_NUMBER && !sp_is_float(x->type) && x->number.integer > 0 &&
-         __builtin_popcountll((uint64_t)x->number.integer) == 1;
+static bool is_power_of_two(int64_t x) { return x > 0 && !(x & (x - 1)); }
+
+// For an exponent of at least 1.
+static formula by_squaring(builder *b, formula x, int64_t exponent) {
+  if (exponent == 1) return x;
+  formula half = by_squaring(b, x, exponent / 2), even = BINARY(MUL, half, half);
+  return exponent % 2 ? BINARY(MUL, even, x) : even;
+}
+
+// Unlike sqrt, pow gives 0 for -0, and inf for -inf.
+static formula square_root_as_pow(builder *b, formula x) {
+  formula root = BINARY(ADD, UNARY(SQRT, x), real_like(b, x, 0));
+  return apply(b, SP_LOOP_WHERE, BINARY(EQUAL, x, real_like(b, x, -INFINITY)),
+               real_like(b, x, INFINITY), root);
+}
+
+// Each product rounds, so only a few take the place of pow.
+static formula real_power(builder *b, formula x, formula y) {
+  if (x->kind == SP_FORMULA_NUMBER && x->number.real == 2) return UNARY(EXP2, y);
+  const double exponent = y->kind == SP_FORMULA_NUMBER ? y->number.real : NAN;
+  if (exponent == 0.5) return square_root_as_pow(b, x);
+  if (exponent == -0.5) return BINARY(DIV, real_like(b, x, 1), square_root_as_pow(b, x));
+  if (exponent == -1 || exponent == -2)
+    return by_squaring(b, BINARY(DIV, real_like(b, x, 1), x), (int64_t)-exponent);
+  return exponent == 4 ? by_squaring(b, x, 4) : BINARY(POW, x, y);
+}
+
+static formula real_arithmetic(builder *b, sp_loop_op op, const formula *x) {
+  if (op == SP_LOOP_POW) return real_power(b, x[0], x[1]);
+  if (op != SP_LOOP_ERFC) return apply(b, op, x[0], x[1], x[2]);
+  formula exponent = BINARY(MUL, BINARY(MUL, x[0], x[0]), real_like(b, x[0], -1));
+  return BINARY(ERFC, x[0], UNARY(EXP, exponent));
+}
+
+static formula integer_arithmetic(builder *b, sp_loop_op op, const formula *x) {
+  enum { MOST_SQUARED = 64 };
+  const int64_t y = x[1] && x[1]->kind == SP_FORMULA_NUMBER ? x[1]->number.integer : 0;
+  switch (op) {
+    case SP_LOOP_FLOOR:
+    case SP_LOOP_ROUND: return x[0];
+    case SP_LOOP_MOD:
+      return is_power_of_two(y) ? BINARY(AND, x[0], integer_like(b, x[0], y - 1))
+                                : BINARY(SIGNED_MOD, x[0], x[1]);
+    case SP_LOOP_FLOOR_DIV:
+      return is_power_of_two(y)
+                 ? BINARY(SHIFT_RIGHT, x[0], integer_like(b, x[0], __builtin_ctzll((uint64_t)y)))
+                 : BINARY(SIGNED_DIV, x[0], x[1]);
+    case SP_LOOP_POW:
+      return y >= 1 && y <= MOST_SQUARED ? by_squaring(b, x[0], y) : BINARY(SIGNED_POW, x[0], x[1]);
+    default: return apply(b, op, x[0], x[1], x[2]);
+  }
 }
 
 static bool may_leave_its_type(sp_loop_op op) {
@@ -179,17 +242,12 @@ static bool may_leave_its_type(sp_loop_op op) {
 static formula arithmetic(builder *b, const sp_def *def, const formula *x) {
   const sp_dtype from = def->operands.items[0].def->dtype;
   if (def->op == SP_OP_CAST) return cast(b, x[0], from, def->dtype);
+  if (def->op == SP_OP_BITCAST) return bitcast(b, x[0]);
   const sp_loop_op op = sp_loop_op_of(def->op);
   formula special = from == SP_U64 ? unsigned_arithmetic(b, op, x[0], x[1]) : NULL;
   if (special) return special;
   if (op == SP_LOOP_LESS && from == SP_BOOL) return BINARY(LESS, x[1], x[0]);  // True is -1.
-  if ((op == SP_LOOP_FLOOR || op == SP_LOOP_ROUND) && !sp_is_float(from)) return x[0];
-  if (op == SP_LOOP_MOD && is_power_of_two(x[1]))
-    return BINARY(AND, x[0], integer_like(b, x[0], x[1]->number.integer - 1));
-  if (op == SP_LOOP_FLOOR_DIV && is_power_of_two(x[1]))
-    return BINARY(SHIFT_RIGHT, x[0],
-                  integer_like(b, x[0], __builtin_ctzll((uint64_t)x[1]->number.integer)));
-  formula y = apply(b, op, x[0], x[1], x[2]);
+  formula y = sp_is_float(from) ? real_arithmetic(b, op, x) : integer_arithmetic(b, op, x);
   return may_leave_its_type(op) ? narrow(b, y, def->dtype) : y;
 }
 

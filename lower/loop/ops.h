@@ -7,49 +7,59 @@
 // X(CONSTANT, name, form, operand types, cost in simple vector operations,
 //   the file that has it for 32-bit operands, and for 64-bit ones)
 // The form says how many operands it has and what it gives: the operands' type, or the one named.
-#define SP_LOOP_OPS(X)                                                     \
-  X(ABS, abs, UNARY, NUMBERS, 1, arithmetic, wide)                         \
-  X(FLOOR, floor, UNARY, FLOATS, 1, arithmetic, lanewise)                  \
-  X(ROUND, round, UNARY, FLOATS, 1, arithmetic, lanewise)                  \
-  X(SQRT, sqrt, UNARY, FLOATS, 16, arithmetic, lanewise)                   \
-  X(EXP, exp, UNARY, FLOATS, 16, functions, lanewise)                      \
-  X(EXPM1, expm1, UNARY, FLOATS, 20, functions, lanewise)                  \
-  X(LOG, log, UNARY, FLOATS, 24, functions, lanewise)                      \
-  X(LOG1P, log1p, UNARY, FLOATS, 32, functions, lanewise)                  \
-  X(SIN, sin, UNARY, FLOATS, 32, sine, lanewise)                           \
-  X(COS, cos, UNARY, FLOATS, 32, sine, lanewise)                           \
-  X(TANH, tanh, UNARY, FLOATS, 20, functions, lanewise)                    \
-  X(ERF, erf, UNARY, FLOATS, 20, functions, lanewise)                      \
-  X(ROUND_F16, round_f16, UNARY, F32, 2, narrow, narrow)                   \
-  X(ROUND_BF16, round_bf16, UNARY, F32, 4, narrow, narrow)                 \
-  X(ADD, add, BINARY, NUMBERS, 1, arithmetic, wide)                        \
-  X(SUB, sub, BINARY, NUMBERS, 1, arithmetic, wide)                        \
-  X(MUL, mul, BINARY, NUMBERS, 1, arithmetic, wide)                        \
-  X(DIV, div, BINARY, FLOATS, 12, arithmetic, wide)                        \
-  X(FLOOR_DIV, floor_div, BINARY, NUMBERS, 32, lanewise, lanewise)         \
-  X(MOD, mod, BINARY, NUMBERS, 32, lanewise, lanewise)                     \
-  X(POW, pow, BINARY, NUMBERS, 48, lanewise, lanewise)                     \
-  X(ATAN2, atan2, BINARY, FLOATS, 32, lanewise, lanewise)                  \
-  X(MAXIMUM, maximum, BINARY, NUMBERS, 1, arithmetic, wide)                \
-  X(MINIMUM, minimum, BINARY, NUMBERS, 1, arithmetic, wide)                \
-  X(AND, bitwise_and, BINARY, INTEGERS, 1, arithmetic, wide)               \
-  X(OR, bitwise_or, BINARY, INTEGERS, 1, arithmetic, wide)                 \
-  X(XOR, bitwise_xor, BINARY, INTEGERS, 1, arithmetic, wide)               \
-  X(SHIFT_RIGHT, shift_right, BINARY, INTEGERS, 1, arithmetic, wide)       \
-  X(UNSIGNED_DIV, unsigned_div, BINARY, I64, 64, lanewise, lanewise)       \
-  X(UNSIGNED_MOD, unsigned_mod, BINARY, I64, 64, lanewise, lanewise)       \
-  X(UNSIGNED_POW, unsigned_pow, BINARY, I64, 64, lanewise, lanewise)       \
-  X(FMA, fma, TERNARY, FLOATS, 1, arithmetic, wide)                        \
-  X(EQUAL, equal, COMPARISON, NUMBERS, 1, arithmetic, wide)                \
-  X(LESS, less, COMPARISON, NUMBERS, 1, arithmetic, wide)                  \
-  X(WHERE, where, SELECTION, NUMBERS, 1, arithmetic, wide)                 \
-  X(TO_F32, to_f32, TO_F32, NUMBERS, 1, arithmetic, wide)                  \
-  X(TO_F64, to_f64, TO_F64, NUMBERS, 2, wide, wide)                        \
-  X(TO_I32, to_i32, TO_I32, NUMBERS, 2, arithmetic, wide)                  \
-  X(TO_I64, to_i64, TO_I64, NUMBERS, 2, wide, wide)                        \
-  X(UNSIGNED_TO_F32, unsigned_to_f32, TO_F32, I64, 32, lanewise, lanewise) \
-  X(UNSIGNED_TO_F64, unsigned_to_f64, TO_F64, I64, 32, lanewise, lanewise) \
-  X(TO_UNSIGNED, to_unsigned, TO_I64, F64, 32, lanewise, lanewise)
+// erfc takes x and exp(-x * x). The ops named as_TYPE keep the bits.
+#define SP_LOOP_OPS(X)                                                        \
+  X(ABS, abs, UNARY, NUMBERS, 1, arithmetic, wide)                            \
+  X(FLOOR, floor, UNARY, FLOATS, 1, arithmetic, wide)                         \
+  X(ROUND, round, UNARY, FLOATS, 1, arithmetic, wide)                         \
+  X(SQRT, sqrt, UNARY, FLOATS, 16, arithmetic, wide)                          \
+  X(EXP, exp, UNARY, FLOATS, 16, exp, wide_exp)                               \
+  X(EXP2, exp2, UNARY, FLOATS, 16, exp, wide_exp)                             \
+  X(EXPM1, expm1, UNARY, FLOATS, 20, exp, wide_exp)                           \
+  X(LOG, log, UNARY, FLOATS, 20, log, wide_log)                               \
+  X(LOG1P, log1p, UNARY, FLOATS, 28, log, wide_log)                           \
+  X(SIN, sin, UNARY, FLOATS, 28, sine, wide_angles)                           \
+  X(COS, cos, UNARY, FLOATS, 28, sine, wide_angles)                           \
+  X(TANH, tanh, UNARY, FLOATS, 20, sigmoids, wide_exp)                        \
+  X(ERF, erf, UNARY, FLOATS, 20, sigmoids, wide_erf)                          \
+  X(ROUND_F16, round_f16, UNARY, F32, 2, narrow, narrow)                      \
+  X(ROUND_BF16, round_bf16, UNARY, F32, 4, narrow, narrow)                    \
+  X(ADD, add, BINARY, NUMBERS, 1, arithmetic, wide)                           \
+  X(SUB, sub, BINARY, NUMBERS, 1, arithmetic, wide)                           \
+  X(MUL, mul, BINARY, NUMBERS, 1, arithmetic, wide)                           \
+  X(DIV, div, BINARY, FLOATS, 12, arithmetic, wide)                           \
+  X(ERFC, erfc, BINARY, FLOATS, 28, sigmoids, wide_erf)                       \
+  X(FLOOR_DIV, floor_div, BINARY, FLOATS, 28, remainder, remainder)           \
+  X(MOD, mod, BINARY, FLOATS, 28, remainder, remainder)                       \
+  X(POW, pow, BINARY, FLOATS, 48, power, wide_power)                          \
+  X(ATAN2, atan2, BINARY, FLOATS, 32, arctangent, wide_angles)                \
+  X(MAXIMUM, maximum, BINARY, NUMBERS, 1, arithmetic, wide)                   \
+  X(MINIMUM, minimum, BINARY, NUMBERS, 1, arithmetic, wide)                   \
+  X(AND, bitwise_and, BINARY, INTEGERS, 1, arithmetic, wide)                  \
+  X(OR, bitwise_or, BINARY, INTEGERS, 1, arithmetic, wide)                    \
+  X(XOR, bitwise_xor, BINARY, INTEGERS, 1, arithmetic, wide)                  \
+  X(SHIFT_RIGHT, shift_right, BINARY, INTEGERS, 1, arithmetic, wide)          \
+  X(SIGNED_DIV, signed_div, BINARY, INTEGERS, 32, integers, integers)         \
+  X(SIGNED_MOD, signed_mod, BINARY, INTEGERS, 32, integers, integers)         \
+  X(SIGNED_POW, signed_pow, BINARY, INTEGERS, 48, integers, integers)         \
+  X(UNSIGNED_DIV, unsigned_div, BINARY, I64, 64, integers, integers)          \
+  X(UNSIGNED_MOD, unsigned_mod, BINARY, I64, 64, integers, integers)          \
+  X(UNSIGNED_POW, unsigned_pow, BINARY, I64, 64, integers, integers)          \
+  X(FMA, fma, TERNARY, FLOATS, 1, arithmetic, wide)                           \
+  X(EQUAL, equal, COMPARISON, NUMBERS, 1, arithmetic, wide)                   \
+  X(LESS, less, COMPARISON, NUMBERS, 1, arithmetic, wide)                     \
+  X(WHERE, where, SELECTION, NUMBERS, 1, arithmetic, wide)                    \
+  X(TO_F32, to_f32, TO_F32, NUMBERS, 1, arithmetic, wide_casts)               \
+  X(TO_F64, to_f64, TO_F64, NUMBERS, 2, wide, wide_casts)                     \
+  X(TO_I32, to_i32, TO_I32, NUMBERS, 2, arithmetic, wide)                     \
+  X(TO_I64, to_i64, TO_I64, NUMBERS, 2, wide_casts, wide_casts)               \
+  X(UNSIGNED_TO_F32, unsigned_to_f32, TO_F32, I64, 4, wide_casts, wide_casts) \
+  X(UNSIGNED_TO_F64, unsigned_to_f64, TO_F64, I64, 4, wide_casts, wide_casts) \
+  X(TO_UNSIGNED, to_unsigned, TO_I64, F64, 8, wide_casts, wide_casts)         \
+  X(AS_F32, as_f32, TO_F32, I32, 1, arithmetic, arithmetic)                   \
+  X(AS_F64, as_f64, TO_F64, I64, 1, wide, wide)                               \
+  X(AS_I32, as_i32, TO_I32, F32, 1, arithmetic, arithmetic)                   \
+  X(AS_I64, as_i64, TO_I64, F64, 1, wide, wide)
 
 typedef enum {
 #define X(constant, ...) SP_LOOP_##constant,
@@ -74,9 +84,10 @@ typedef enum {
 enum {
   SP_TYPES_F32 = 1 << SP_F32,
   SP_TYPES_F64 = 1 << SP_F64,
+  SP_TYPES_I32 = 1 << SP_I32,
   SP_TYPES_I64 = 1 << SP_I64,
   SP_TYPES_FLOATS = SP_TYPES_F32 | SP_TYPES_F64,
-  SP_TYPES_INTEGERS = 1 << SP_I32 | SP_TYPES_I64,
+  SP_TYPES_INTEGERS = SP_TYPES_I32 | SP_TYPES_I64,
   SP_TYPES_NUMBERS = SP_TYPES_FLOATS | SP_TYPES_INTEGERS,
 };
 

@@ -139,6 +139,9 @@ sp_grouped sp_translate_reduction(sp_translator *t, const sp_node *node) {
     y = reduce_max(g, x.view, loops);
   } else if (op == SP_OP_REDUCE_ARGMAX) {
     y = reduce_argmax(g, x.view, loops);
+  } else if (op == SP_OP_REDUCE_PROD) {
+    const sp_view factors = sp_cast_view(g, x.view, sp_is_float(node->dtype) ? SP_F64 : SP_I64);
+    y = sp_cast_view(g, sp_reduce_view(g, op, factors, loops), node->dtype);
   } else {
     y = sp_cast_view(g, sp_reduce_view(g, op, widened(g, x.view), loops), node->dtype);
   }

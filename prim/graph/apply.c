@@ -4,7 +4,9 @@
 
 static bool keeps(const sp_call *call) {
   const sp_function *f = call->function;
-  return !f->keeps || f->keeps(f->keeps_data, call);
+  if (!f->keeps) return true;
+  return !(f->target.lacking & SP_PRIMITIVE_BIT(call->op->primitive)) &&
+         f->keeps(f->keeps_data, call);
 }
 
 bool sp_is_opaque(const sp_op *op) {

@@ -72,6 +72,8 @@ sp_function *sp_new_body(sp_function *owner, const char *name) {
   body->name = sp_arena_string(&body->arena, name);
   body->keeps = owner->keeps;
   body->keeps_data = owner->keeps_data;
+  body->target = owner->target;
+  body->target.is_final = false;  // The gradient of a loop differentiates a finished body.
   body->inlines_shapes = owner->inlines_shapes;
   body->origin = owner->origin;
   return body;

@@ -100,6 +100,11 @@ void sp_add_carrier(sp_node *node, sp_dim size, sp_value value);
 // In an evaluator: the value of a size, and of a `scalar` attribute.
 int64_t sp_known_size(sp_dim size);
 sp_number sp_scalar_number(const sp_arg *scalar, sp_dtype dtype);
+// A host that was written for release 0.1.0 knows only its primitives. So the rule of an op of that
+// release uses a later one only if the target names it.
+static inline bool sp_target_names(const sp_call *call, sp_primitive primitive) {
+  return !call->function->keeps || call->function->target.named & SP_PRIMITIVE_BIT(primitive);
+}
 // In a gradient rule: the forward result.
 static inline sp_value sp_output(const sp_call *call) { return call->results.items[0]; }
 

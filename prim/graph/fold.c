@@ -209,6 +209,8 @@ sp_value sp_fold(const sp_call *call, const sp_type *type, sp_contents contents)
   sp_function *f = call->function;
   sp_tensor out;
   if (sp_is_packed(type->dtype)) return NULL;  // There are no packed constants.
+  // Nor can a constant hold the bits of every NaN.
+  if (call->op->primitive == SP_OP_BITCAST && sp_is_float(type->dtype)) return NULL;
   if (!call->operands.count || !sp_static_tensor(type, SP_MAX_CONTENTS, &out)) return NULL;
   int64_t count = sp_element_count(&out);
   if (count == 0 || (count > 1 && sp_is_op(call, "expand")))

@@ -70,6 +70,13 @@ struct sp_node {
 
 typedef SP_ARRAY(const sp_node *) sp_nodes;
 
+// What a decomposition is for.
+typedef struct {
+  sp_primitive_set named;    // The target lists these, and so surely knows them.
+  sp_primitive_set lacking;  // Their rules replace these.
+  bool is_final;             // It is about to run, so no other pass follows.
+} sp_target;
+
 struct sp_function {
   sp_context *context;
   sp_arena arena;
@@ -99,6 +106,7 @@ struct sp_function {
   // How nodes are built.
   bool (*keeps)(void *data, const sp_call *call);  // NULL keeps every op.
   void *keeps_data;
+  sp_target target;     // It counts only while `keeps` is set.
   bool inlines_shapes;  // `shape` becomes a constant of dims.
   sp_origin origin;
   const char *host_place;  // From sp_function_set_source, as is

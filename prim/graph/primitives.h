@@ -2,6 +2,8 @@
 // names each place that a new primitive must be added to.
 #pragma once
 
+#include <stdint.h>
+
 typedef enum {
   SP_KIND_NONE,         // A composite or a statement.
   SP_KIND_SOURCE,       // Made from attributes and sizes alone.
@@ -22,6 +24,7 @@ typedef enum {
   X(SHAPE, shape, SOURCE)                       \
   X(STOP_GRADIENT, stop_gradient, ELEMENTWISE)  \
   X(CAST, cast, ELEMENTWISE)                    \
+  X(BITCAST, bitcast, ELEMENTWISE)              \
   X(ABS, abs, ELEMENTWISE)                      \
   X(FLOOR, floor, ELEMENTWISE)                  \
   X(ROUND, round, ELEMENTWISE)                  \
@@ -34,6 +37,7 @@ typedef enum {
   X(COS, cos, ELEMENTWISE)                      \
   X(TANH, tanh, ELEMENTWISE)                    \
   X(ERF, erf, ELEMENTWISE)                      \
+  X(ERFC, erfc, ELEMENTWISE)                    \
   X(ADD, add, ELEMENTWISE)                      \
   X(SUB, sub, ELEMENTWISE)                      \
   X(MUL, mul, ELEMENTWISE)                      \
@@ -60,6 +64,7 @@ typedef enum {
   X(CONCAT, concat, ASSEMBLY)                   \
   X(FOLD, fold, ASSEMBLY)                       \
   X(SUM, sum, REDUCTION)                        \
+  X(REDUCE_PROD, reduce_prod, REDUCTION)        \
   X(REDUCE_MAX, reduce_max, REDUCTION)          \
   X(REDUCE_ARGMAX, reduce_argmax, REDUCTION)    \
   X(REDUCE_AS, reduce_as, REDUCTION)            \
@@ -80,6 +85,9 @@ typedef enum {
   SP_PRIMITIVES(X)
 #undef X
 } sp_primitive;
+
+typedef uint64_t sp_primitive_set;
+#define SP_PRIMITIVE_BIT(primitive) ((sp_primitive_set)1 << (primitive))
 
 typedef struct {
   const char *name;

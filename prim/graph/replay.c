@@ -130,7 +130,18 @@ static const sp_function *pass_body(const sp_replay *r, const sp_function *body)
   return inner.to;
 }
 
+// Bits mean something only in the type that they were written for.
+static sp_values replay_bitcast(sp_replay *r, const sp_node *node, sp_arg *args) {
+  args[0].as.value = sp_cast(args[0].as.value, node->dtype);
+  args[1] = node->args[1];
+  sp_value y =
+      sp_apply_bound(r->to, node->op, sp_convert_arguments(r->to, node->op, args)).items[0];
+  return sp_one_value(sp_is_float(y->dtype) ? sp_cast(y, SP_F64) : y);
+}
+
 static sp_values replay_op(sp_replay *r, const sp_node *node, sp_arg *args) {
+  if (r->widens_floats && sp_primitive_of(node) == SP_OP_BITCAST)
+    return replay_bitcast(r, node, args);
   sp_bodies passed = {0};
   for (int i = 0; i < node->op->params.count && (r->body_pass || r->widens_floats); i++) {
     if (args[i].kind == SP_ARG_FUNCTION)

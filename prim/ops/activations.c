@@ -21,6 +21,19 @@ static sp_value exponential_unit(sp_value x, double alpha) {
 // softplus(x) - max(x, 0).
 static sp_value softplus_excess(sp_value x) { return sp_unary("log1p", sp_exp(sp_neg(sp_abs(x)))); }
 
+// With e = exp(x) and n = e (e + 2), tanh(softplus(x)) = n / (n + 2). Past the limit that rounds to
+// 1, and x times its slope to nothing.
+static sp_value mish_limited(sp_value x) { return sp_minimum(x, 21); }
+
+static sp_value mish_numerator(sp_value x) {
+  sp_value e = sp_exp(mish_limited(x));
+  return sp_mul(e, sp_add(e, 2));
+}
+
+static sp_value mish_gate(sp_value x) {
+  return sp_div(mish_numerator(x), sp_add(mish_numerator(x), 2));
+}
+
 static sp_value hardsigmoid_rule(const sp_call *call) {
   sp_value line = sp_add(sp_div(sp_input(call, "x"), 6), 0.5);
   return SP_OP(call->function, "clip", SP_ARG(line), SP_ATTR("min", 0), SP_ATTR("max", 1));
@@ -34,7 +47,7 @@ SP_UNARY_RULE(prelu, rectified(x, *sp_attr(call, "slope")))
 SP_UNARY_RULE(elu, exponential_unit(x, sp_real_attr(call, "alpha")))
 SP_UNARY_RULE(selu, sp_mul(exponential_unit(x, SELU_ALPHA), SELU_SCALE))
 SP_UNARY_RULE(silu, sp_mul(x, sp_sigmoid(x)))
-SP_UNARY_RULE(mish, sp_mul(x, sp_unary("tanh", sp_unary("softplus", x))))
+SP_UNARY_RULE(mish, sp_mul(x, mish_gate(x)))
 SP_UNARY_RULE(softsign, sp_div(x, sp_add(sp_abs(x), 1)))
 SP_UNARY_RULE(hardswish, sp_mul(x, sp_div(sp_unary("relu6", sp_add(x, 3)), 6)))
 SP_UNARY_RULE(softplus, sp_add(sp_maximum(x, 0), softplus_excess(x)))
@@ -49,27 +62,36 @@ SP_UNARY_GRAD(softplus, sp_mul(dy, sp_sigmoid(x)))
 SP_UNARY_GRAD(log_sigmoid, sp_mul(dy, sp_sigmoid(sp_neg(x))))
 // clang-format on
 
-// The gate's slope is 0 far from 0, and meets x before dy does, whose product with x may overflow.
+// The gate's slope is 4 e (e + 1) / (n + 2)^2. It meets x before dy does, whose product with x may
+// overflow.
 static void mish_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
-  sp_value x = sp_input(call, "x"), gate = sp_unary("tanh", sp_unary("softplus", x));
-  sp_value slope = sp_sub(1, sp_square(gate));
-  slope = sp_mul(slope, sp_sigmoid(x));
-  dx[0] = sp_mul(*dy, sp_add(gate, sp_mul(x, slope)));
+  sp_value x = sp_input(call, "x"), gate = mish_gate(x), e = sp_exp(mish_limited(x));
+  sp_value slope = sp_mul(sp_mul(e, sp_add(e, 1)), 4);
+  slope = sp_div(slope, sp_square(sp_add(mish_numerator(x), 2)));
+  dx[0] = sp_mul(*dy, sp_add(gate, sp_mul(mish_limited(x), slope)));
 }
 
-// gelu(x) = x * gate(x). The approximation's (1 + tanh(u)) / 2 is sigmoid(2 u), which does not
-// cancel in the negative tail.
+static sp_value erfc_operand(sp_value x) { return sp_mul(x, -M_SQRT1_2); }
+
+// gelu(x) = x * gate(x). (1 + erf(u)) / 2 is erfc(-u) / 2, and the approximation's
+// (1 + tanh(u)) / 2 is sigmoid(2 u). Those forms do not cancel in the negative tail.
 static sp_value gelu_gate(const sp_call *call) {
   sp_value x = sp_input(call, "x");
   if (sp_flag_attr(call, "approximate"))
     return sp_sigmoid(sp_mul(x, sp_add(sp_mul(sp_square(x), GELU_CUBIC), GELU_LINEAR)));
+  if (sp_target_names(call, SP_OP_ERFC)) return sp_mul(sp_unary("erfc", erfc_operand(x)), 0.5);
   return sp_add(sp_mul(sp_unary("erf", sp_mul(x, M_SQRT1_2)), 0.5), 0.5);
 }
 
 static sp_value gelu_gate_slope(const sp_call *call) {
   sp_value squared = sp_square(sp_input(call, "x"));
-  if (!sp_flag_attr(call, "approximate"))
-    return sp_mul(sp_exp(sp_mul(squared, -0.5)), M_2_SQRTPI * M_SQRT1_2 / 2);
+  if (!sp_flag_attr(call, "approximate")) {
+    // A kernel computes erfc(u) from exp(-u * u), and shares it if it is written so.
+    sp_value exponent = sp_target_names(call, SP_OP_ERFC)
+                            ? sp_neg(sp_square(erfc_operand(sp_input(call, "x"))))
+                            : sp_mul(squared, -0.5);
+    return sp_mul(sp_exp(exponent), M_2_SQRTPI * M_SQRT1_2 / 2);
+  }
   // The gate is flat long before the limit, which only keeps 0 * inf out.
   sp_value gate = gelu_gate(call), limited = sp_minimum(squared, 1e4);
   return sp_mul(sp_mul(gate, sp_sub(1, gate)),

@@ -107,6 +107,7 @@ REAL(sin, sin(x))
 REAL(cos, cos(x))
 REAL(tanh, tanh(x))
 REAL(erf, erf(x))
+REAL(erfc, erfc(x))
 REAL(add, x + y)
 REAL(sub, x - y)
 REAL(mul, x * y)
@@ -250,6 +251,7 @@ UNARY_GRAD(sin, sp_mul(*dy, sp_unary("cos", x)))
 UNARY_GRAD(cos, sp_neg(sp_mul(*dy, sp_unary("sin", x))))
 UNARY_GRAD(tanh, sp_mul(*dy, sp_sub(1, sp_mul(y, y))))
 UNARY_GRAD(erf, sp_mul(*dy, sp_mul(sp_exp(sp_neg(sp_mul(x, x))), M_2_SQRTPI)))
+UNARY_GRAD(erfc, sp_mul(*dy, sp_mul(sp_exp(sp_neg(sp_mul(x, x))), -M_2_SQRTPI)))
 // clang-format on
 
 static void add_grad(const sp_call *call, const sp_value *dy, sp_value *dx) { dx[0] = dx[1] = *dy; }
@@ -347,6 +349,23 @@ static sp_value abs_by_where(const sp_call *call) {
   return sp_where(sp_less(0, x), x, sp_sub(0, x));
 }
 
+// 1 - erf(x) cancels as x grows, so from there on Laplace's continued fraction takes over:
+//   erfc(x) = exp(-s) x / sqrt(pi) / (s + 1/2 - 1 (1/2) / (s + 5/2 - 2 (3/2) / (s + 9/2 - ...)))
+// where s = x^2. It sees only an x from `start` to where the result is 0, so it stays finite.
+static sp_value erfc_by_erf(const sp_call *call) {
+  sp_value x = sp_input(call, "x");
+  const double start = 1.5, end = 30;
+  sp_value is_far = sp_greater(x, start);
+  sp_value far = sp_where(is_far, sp_where(sp_less(x, end), x, end), start), s = sp_mul(far, far);
+  const int terms = x->dtype == SP_F64 ? 38 : 8;
+  sp_value divisor = sp_add(s, 2 * terms + 0.5);
+  for (int k = terms; k >= 1; k--)
+    divisor = sp_sub(sp_add(s, 2 * k - 1.5), sp_div(k * (k - 0.5), divisor));
+  sp_value ratio = sp_div(sp_mul(far, M_2_SQRTPI / 2), divisor);
+  sp_value tail = sp_mul(sp_exp(sp_neg(s)), ratio);
+  return sp_where(is_far, tail, sp_sub(1, sp_unary("erf", x)));
+}
+
 #define UNARY(name, kind, meaning, ...)                                            \
   {                                                                                \
 #name, "x: " kind, meaning, "%x: f32[n] | " #name "(%x)",                      \
@@ -390,6 +409,8 @@ static const sp_op_spec ops[] = {
     UNARY(cos, "float", "The cosine of x.", .grad = cos_grad),
     UNARY(tanh, "float", "The hyperbolic tangent of x.", .grad = tanh_grad),
     UNARY(erf, "float", "The error function of x.", .grad = erf_grad),
+    UNARY(erfc, "float", "1 - erf(x), accurate where that is near 0.", .rule = erfc_by_erf,
+          .grad = erfc_grad),
     ARITHMETIC(add, "x + y.", .grad = add_grad, .simplify = add_simplify, .integer = integer_add),
     ARITHMETIC(sub, "x - y.", .rule = sub_by_add, .grad = sub_grad, .simplify = sub_simplify,
                .integer = integer_sub),

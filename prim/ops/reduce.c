@@ -1,7 +1,7 @@
 // The primitive reductions.
 #include <math.h>
 
-#include "prim/rules/build.h"
+#include "prim/rules/rows.h"
 
 static sp_axes axes_of(const sp_call *call) {
   return sp_axes_attr(call, "axis", sp_input(call, "x")->rank);
@@ -58,6 +58,17 @@ static sp_number sum_row(row *r) {
   return is_float ? (sp_number){(double)real} : (sp_number){.integer = (int64_t)integer};
 }
 
+static sp_number product_row(row *r) {
+  double real = 1;
+  uint64_t integer = 1;
+  bool is_float = sp_is_float(r->in->dtype);
+  for (sp_number x; next_in_row(r, &x);) {
+    real *= is_float ? x.real : 1;
+    integer *= (uint64_t)x.integer;
+  }
+  return is_float ? (sp_number){real} : (sp_number){.integer = (int64_t)integer};
+}
+
 static sp_number find_max(row *r, int64_t *position) {
   sp_dtype dtype = r->in->dtype;
   sp_number best =
@@ -80,9 +91,10 @@ static sp_number argmax_row(row *r) {
 
 static void reduce_evaluate(const sp_call *call, const sp_tensor *in, const sp_tensor *out) {
   reduce_rows(in, axes_of(call), out,
-              sp_is_op(call, "sum")          ? sum_row
-              : sp_is_op(call, "reduce_max") ? max_row
-                                             : argmax_row);
+              sp_is_op(call, "sum")           ? sum_row
+              : sp_is_op(call, "reduce_prod") ? product_row
+              : sp_is_op(call, "reduce_max")  ? max_row
+                                              : argmax_row);
 }
 
 static sp_value with_kept_axes(const sp_call *call, sp_value y) {
@@ -91,6 +103,37 @@ static sp_value with_kept_axes(const sp_call *call, sp_value y) {
 
 static void sum_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   dx[0] = sp_expand(with_kept_axes(call, *dy), sp_shape_of(sp_input(call, "x")));
+}
+
+static sp_value reduce_prod_by_scan(const sp_call *call) {
+  return sp_product_by_scan(sp_input(call, "x"), axes_of(call), sp_flag_attr(call, "keepdim"));
+}
+
+// The product of the others is the whole product over this element. In f64 that is in range
+// wherever the result fits in f32. An element that is 0 or not finite cannot be divided out, so
+// such outliers are left out of the product, which is then the result for a row's only one.
+static sp_value others_by_division(sp_value x, sp_value product, sp_axes axes) {
+  sp_value size = sp_abs(x), is_usual = sp_greater(size, 0);
+  is_usual = sp_and(is_usual, sp_less(size, INFINITY));
+  sp_value outliers = sp_sum(sp_cast(sp_not(is_usual), x->dtype), axes, true);
+  sp_value usual = sp_reduce("reduce_prod", sp_cast(sp_where(is_usual, x, 1), SP_F64), axes, true);
+  sp_value whole = sp_where(sp_equal(outliers, 0), usual, sp_cast(product, SP_F64));
+  sp_value quotient = sp_cast(sp_div(whole, sp_cast(x, SP_F64)), x->dtype);
+  sp_value among_several = sp_where(sp_less(x, 0), sp_neg(product), product);
+  sp_value at_outlier = sp_where(sp_equal(outliers, 1), sp_cast(usual, x->dtype), among_several);
+  return sp_where(is_usual, quotient, at_outlier);
+}
+
+// Division is the faster, but its own gradient would be wrong at zeros. So it serves only where
+// nothing can differentiate it.
+static void reduce_prod_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
+  sp_function *f = call->function;
+  sp_value x = sp_input(call, "x");
+  const bool divides = x->dtype == SP_F32 && !f->tape && f->keeps && f->target.is_final;
+  sp_value others =
+      divides ? others_by_division(x, with_kept_axes(call, sp_output(call)), axes_of(call))
+              : sp_product_of_others(x, axes_of(call));
+  dx[0] = sp_mul(with_kept_axes(call, *dy), others);
 }
 
 // Tied maxima share the gradient; in a row with NaN, the NaNs do. They are counted in the
@@ -168,6 +211,11 @@ static const sp_op_spec ops[] = {
      "The sum over the axes, or over all of them. Floats accumulate in f32 or better.",
      "%x: f32[n, d] | sum(%x, axis=-1)", .grad = sum_grad, .normalize = reduce_normalize,
      .infer = reduce_infer, .simplify = reduce_simplify, .evaluate = reduce_evaluate},
+    {"reduce_prod", "x: number, " OVER_AXES,
+     "The product over the axes, or over all of them. Floats accumulate in f64.",
+     "%x: f32[n, d] | reduce_prod(%x, axis=-1)", reduce_prod_by_scan, .grad = reduce_prod_grad,
+     .normalize = reduce_normalize, .infer = reduce_infer, .simplify = reduce_simplify,
+     .evaluate = reduce_evaluate},
     {"reduce_max", "x: any, " OVER_AXES,
      "The largest element over the axes: NaN if there is one, and the type's lowest value for "
      "none.",

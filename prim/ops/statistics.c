@@ -1,5 +1,6 @@
 // The composite reductions.
 #include "prim/ops/formulas.h"
+#include "prim/rules/rows.h"
 
 static sp_axes axes_of(const sp_call *call) {
   return sp_axes_attr(call, "axis", sp_input(call, "x")->rank);
@@ -9,24 +10,6 @@ static bool keepdim(const sp_call *call) { return sp_flag_attr(call, "keepdim");
 
 static sp_value as_result(const sp_call *call, sp_value y) {
   return sp_reshape(y, sp_reduced_shape(sp_input(call, "x"), axes_of(call), keepdim(call)));
-}
-
-// A tensor whose reduced axes are merged, in order, into one.
-typedef struct {
-  sp_value x;
-  int axis;
-} rows;
-
-static rows merge_axes(sp_value x, sp_axes axes) {
-  int first = axes ? __builtin_ctz(axes) : 0, perm[SP_MAX_RANK] = {0}, count = 0;
-  for (int axis = 0; axis < x->rank; axis++) {
-    if (axis < first || axes & SP_AXIS(axis)) perm[count++] = axis;
-  }
-  for (int axis = first; axis < x->rank; axis++) {
-    if (!(axes & SP_AXIS(axis))) perm[count++] = axis;
-  }
-  sp_shape shape = sp_insert_dim(sp_reduced_shape(x, axes, false), first, sp_count(x, axes));
-  return (rows){sp_reshape(x->rank ? sp_transpose(x, perm) : x, shape), first};
 }
 
 static sp_value nonempty_input(const sp_call *call) {
@@ -56,7 +39,7 @@ static sp_value min_rule(const sp_call *call) {
 }
 
 static sp_value position_of_largest(const sp_call *call, sp_value x) {
-  rows r = merge_axes(x, axes_of(call));
+  sp_rows r = sp_as_rows(x, axes_of(call));
   return as_result(call, SP_OP(call->function, "reduce_argmax", SP_ARG(r.x),
                                SP_ATTR("axis", r.axis), SP_ATTR("keepdim", keepdim(call))));
 }
@@ -75,19 +58,11 @@ SP_UNARY_RULE(all, least(sp_cast(x, SP_BOOL), axes_of(call), keepdim(call)))
 SP_UNARY_RULE(mean, sp_mean(x, axes_of(call), keepdim(call)))
 // clang-format on
 
-// The end of a scan that starts from 1. Its gradient never divides, so zeros are no special case.
-// Adding -0 changes nothing, not even the sign of a zero.
 static sp_value prod_rule(const sp_call *call) {
-  sp_function *f = call->function;
-  rows r = merge_axes(sp_input(call, "x"), axes_of(call));
-  sp_dim count = sp_size(r.x, r.axis), length = sp_dim_add(count, 1);
-  sp_value factors = sp_unslice(r.x, r.axis, sp_size_of(f, 1), length, SP_ARG(1));
-  sp_value is_first = sp_equal(sp_iota(f, length, r.axis, r.x->rank), 0);
-  sp_value terms =
-      sp_expand(sp_where(is_first, sp_scalar_like(r.x, 1), -0.0), sp_shape_of(factors));
-  sp_value products =
-      SP_OP(f, "linear_scan", SP_ARG(factors), SP_ARG(terms), SP_ATTR("axis", r.axis));
-  return as_result(call, sp_slice(products, r.axis, count, NULL));
+  sp_value x = sp_input(call, "x");
+  if (sp_target_names(call, SP_OP_REDUCE_PROD))
+    return sp_reduce("reduce_prod", x, axes_of(call), keepdim(call));
+  return sp_product_by_scan(x, axes_of(call), keepdim(call));
 }
 
 static sp_value degrees_of_freedom(const sp_call *call) {
@@ -151,7 +126,7 @@ static sp_value p_norm_rule(const sp_call *call) {
 }
 
 // The element of each row that sorting would put at `place`.
-static sp_value ranked(rows r, sp_dim place) {
+static sp_value ranked(sp_rows r, sp_dim place) {
   sp_function *f = r.x->function;
   sp_value order = SP_OP(f, "argsort", SP_ARG(r.x), SP_ATTR("axis", r.axis));
   sp_shape shape = sp_with_dim(sp_shape_of(r.x), r.axis, sp_size_of(f, 1));
@@ -162,7 +137,7 @@ static sp_value median_rule(const sp_call *call) {
   bool averages = sp_attr_is(call, "mode", "avg"), is_float = sp_is_float(call->dtype);
   if (averages && !is_float)
     sp_reject(call, "the mean of two integers may not be one; cast them, or use mode=\"min\"");
-  rows r = merge_axes(nonempty_input(call), axes_of(call));
+  sp_rows r = sp_as_rows(nonempty_input(call), axes_of(call));
   sp_dim count = sp_size(r.x, r.axis), last = sp_dim_sub(count, 1);
   sp_value middle = ranked(r, sp_dim_div(last, 2));
   if (averages) middle = sp_add(sp_mul(middle, 0.5), sp_mul(ranked(r, sp_dim_div(count, 2)), 0.5));

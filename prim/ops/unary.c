@@ -1,14 +1,24 @@
 // Elementwise composites of one operand.
+#include <float.h>
+
 #include "prim/ops/formulas.h"
 
 // Beyond this, x * x - 1 and x * x + 1 round to x * x even in f64, which still fits in f32.
 #define FAR_FROM_ZERO 1e17
 
-// The nearest integer is returned when x is exactly that power of the base.
-static sp_value logarithm(sp_value x, double base) {
-  sp_value estimate = sp_mul(sp_log(x), 1 / log(base)), whole = sp_unary("round", estimate);
-  sp_value is_near = sp_less(sp_abs(sp_sub(estimate, whole)), 1e-4);
-  return sp_where(sp_and(is_near, sp_equal(sp_pow(base, whole), x)), whole, estimate);
+// These two give the nearest integer where x is that power of the base.
+static sp_value log2_rule(const sp_call *call) {
+  sp_value x = sp_input(call, "x"), estimate = sp_mul(sp_log(x), M_LOG2E);
+  sp_value whole = sp_unary("round", estimate);
+  return sp_where(sp_equal(sp_pow(2, whole), x), whole, estimate);
+}
+
+// Most powers of 10 are rounded, so any x counts whose estimate is within its own error of one.
+static sp_value log10_rule(const sp_call *call) {
+  sp_value x = sp_input(call, "x"), estimate = sp_mul(sp_log(x), M_LOG10E);
+  sp_value whole = sp_unary("round", estimate), gap = sp_abs(sp_sub(estimate, whole));
+  sp_value error = sp_mul(sp_abs(whole), 1.001 * (x->dtype == SP_F64 ? DBL_EPSILON : FLT_EPSILON));
+  return sp_where(sp_less(gap, error), whole, estimate);
 }
 
 static sp_value one_minus_square(sp_value x) { return sp_mul(sp_sub(1, x), sp_add(x, 1)); }
@@ -17,12 +27,18 @@ static sp_value root_of_square_minus_one(sp_value x) {
   return sp_mul(sp_sqrt(sp_sub(x, 1)), sp_sqrt(sp_add(x, 1)));
 }
 
+// An odd function is computed on x or -x. Neither abs nor sign would keep the sign of a zero.
+static sp_value negated_where_negative(sp_value x, sp_value y) {
+  return sp_where(sp_less(x, 0), sp_neg(y), y);
+}
+
 // 2 sinh(x / 2) cosh(x / 2): nothing cancels near 0, and nothing overflows before the result does.
 static sp_value sinh_rule(const sp_call *call) {
-  sp_value half = sp_mul(sp_input(call, "x"), 0.5), rising = sp_exp(half);
-  sp_value falling = sp_div(1, rising);
-  sp_value difference = sp_mul(sp_unary("expm1", half), sp_add(falling, 1));
-  return sp_mul(difference, sp_mul(sp_add(rising, falling), 0.5));
+  sp_value x = sp_input(call, "x");
+  sp_value excess = sp_unary("expm1", sp_mul(negated_where_negative(x, x), 0.5));
+  sp_value rising = sp_add(excess, 1), falling = sp_div(1, rising);
+  sp_value difference = sp_mul(excess, sp_add(falling, 1));
+  return negated_where_negative(x, sp_mul(difference, sp_mul(sp_add(rising, falling), 0.5)));
 }
 
 static sp_value cosh_rule(const sp_call *call) {
@@ -45,6 +61,25 @@ static sp_value asinh_rule(const sp_call *call) {
   return sp_where(sp_greater(x, 0), y, sp_where(sp_less(x, 0), sp_neg(y), x));
 }
 
+static sp_value root_of_square_plus_one(sp_value x) {
+  sp_value size = sp_abs(x), root = sp_sqrt(sp_add(sp_square(x), 1));
+  return sp_where(sp_greater(size, FAR_FROM_ZERO), size, root);
+}
+
+// The magnitude keeps the root NaN for an x below -1.
+static sp_value acosh_rule(const sp_call *call) {
+  sp_value x = sp_input(call, "x"), past_one = sp_sub(x, 1);
+  sp_value root = sp_sqrt(sp_mul(past_one, sp_abs(sp_add(x, 1))));
+  return log_of_about_twice(x, sp_add(past_one, root));
+}
+
+// log((1 + a) / (1 - a)) / 2, and the quotient is 1 + 2 a / (1 - a).
+static sp_value atanh_rule(const sp_call *call) {
+  sp_value x = sp_input(call, "x"), size = negated_where_negative(x, x), gap = sp_sub(1, size);
+  sp_value twice = sp_unary("log1p", sp_div(sp_add(size, size), gap));
+  return negated_where_negative(x, sp_mul(twice, 0.5));
+}
+
 static sp_value rounded_up(sp_value x) { return sp_neg(sp_unary("floor", sp_neg(x))); }
 
 static sp_value everywhere(sp_value x, bool truth) {
@@ -58,14 +93,10 @@ SP_UNARY_RULE(sign, sp_sub(sp_cast(sp_greater(x, 0), x->dtype), sp_cast(sp_less(
 SP_UNARY_RULE(square, sp_square(x))
 SP_UNARY_RULE(reciprocal, sp_div(1, x))
 SP_UNARY_RULE(rsqrt, sp_div(1, sp_sqrt(x)))
-SP_UNARY_RULE(log2, logarithm(x, 2))
-SP_UNARY_RULE(log10, logarithm(x, 10))
 SP_UNARY_RULE(tan, sp_div(sp_unary("sin", x), sp_unary("cos", x)))
 SP_UNARY_RULE(asin, SP_BINARY("atan2", x, sp_sqrt(one_minus_square(x))))
 SP_UNARY_RULE(acos, SP_BINARY("atan2", sp_sqrt(one_minus_square(x)), x))
 SP_UNARY_RULE(atan, SP_BINARY("atan2", x, 1))
-SP_UNARY_RULE(acosh, log_of_about_twice(x, sp_add(sp_sub(x, 1), root_of_square_minus_one(x))))
-SP_UNARY_RULE(atanh, sp_mul(sp_sub(sp_unary("log1p", x), sp_unary("log1p", sp_neg(x))), 0.5))
 SP_UNARY_RULE(ceil, sp_is_float(x->dtype) ? rounded_up(x) : x)
 SP_UNARY_RULE(trunc, sp_is_float(x->dtype) ? sp_where(sp_less(x, 0), rounded_up(x), sp_unary("floor", x)) : x)
 SP_UNARY_RULE(sigmoid, sp_div(1, sp_add(sp_exp(sp_neg(x)), 1)))
@@ -87,7 +118,7 @@ SP_UNARY_GRAD(acos, sp_div(sp_neg(dy), sp_sqrt(one_minus_square(x))))
 SP_UNARY_GRAD(atan, sp_div(dy, sp_add(sp_square(x), 1)))
 SP_UNARY_GRAD(sinh, sp_mul(dy, sp_unary("cosh", x)))
 SP_UNARY_GRAD(cosh, sp_mul(dy, sp_unary("sinh", x)))
-SP_UNARY_GRAD(asinh, sp_div(dy, SP_BINARY("hypot", x, 1)))
+SP_UNARY_GRAD(asinh, sp_div(dy, root_of_square_plus_one(x)))
 SP_UNARY_GRAD(acosh, sp_div(dy, root_of_square_minus_one(x)))
 SP_UNARY_GRAD(atanh, sp_div(dy, one_minus_square(x)))
 SP_UNARY_GRAD(sigmoid, sp_mul(dy, sp_mul(y, sp_sub(1, y))))

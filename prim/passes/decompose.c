@@ -61,8 +61,15 @@ static void require_only_listed(sp_replay *r) {
     sp_fail(r->to->context, SP_ERROR_UNSUPPORTED, "no rule removes these ops: %s", left.bytes);
 }
 
+// `keeps` sees only the options, which therefore come first.
+typedef struct {
+  sp_decompose_options options;
+  sp_target target;
+} request;
+
 static void expand_composites(sp_replay *r) {
   const sp_decompose_options *options = r->data;
+  r->to->target = ((const request *)r->data)->target;
   r->to->keeps = keeps;
   r->to->keeps_data = r->data;
   r->to->inlines_shapes = true;
@@ -78,13 +85,19 @@ static void read_sizes(sp_replay *r) {
   if (((const sp_decompose_options *)r->data)->only) require_only_listed(r);
 }
 
-sp_function *sp_decompose_function(const sp_function *f, const sp_decompose_options *options) {
+sp_function *sp_decompose_for(const sp_function *f, const sp_decompose_options *options,
+                              sp_target target) {
   if (options->op_count < 0 || (options->op_count && !options->ops))
     sp_fail(f->context, SP_ERROR_INVALID, "the list of ops to keep is missing");
-  for (int i = 0; i < options->op_count; i++) sp_find_op(f->context, options->ops[i]);
-  sp_function *symbolic =
-      sp_trim_bodies(sp_merge_twin_loops(sp_run_pass(f, expand_composites, (void *)options)));
+  for (int i = 0; i < options->op_count; i++)
+    target.named |= SP_PRIMITIVE_BIT(sp_find_op(f->context, options->ops[i])->primitive);
+  sp_function *symbolic = sp_trim_bodies(
+      sp_merge_twin_loops(sp_run_pass(f, expand_composites, &(request){*options, target})));
   return options->symbolic ? symbolic : sp_run_pass_and_free(symbolic, read_sizes, (void *)options);
+}
+
+sp_function *sp_decompose_function(const sp_function *f, const sp_decompose_options *options) {
+  return sp_decompose_for(f, options, (sp_target){0});
 }
 
 // Sizes bound from parameters go first too, so that they cut no kernel in two.
@@ -103,8 +116,9 @@ static void check_first(sp_replay *r) {
 }
 
 sp_function *sp_decompose_to_run(const sp_function *f) {
-  return sp_run_pass_and_free(sp_decompose_function(f, &(sp_decompose_options){.symbolic = true}),
-                              check_first, NULL);
+  const sp_target back_ends = {.named = ~(sp_primitive_set)0, .is_final = true};
+  return sp_run_pass_and_free(
+      sp_decompose_for(f, &(sp_decompose_options){.symbolic = true}, back_ends), check_first, NULL);
 }
 
 sp_function *sp_decompose_sized(const sp_function *function, const sp_decompose_options *options,

@@ -6,6 +6,8 @@
 
 // decompose.c
 sp_function *sp_decompose_function(const sp_function *f, const sp_decompose_options *options);
+sp_function *sp_decompose_for(const sp_function *f, const sp_decompose_options *options,
+                              sp_target target);
 // Primitives alone, with inline sizes, and every check that the inputs decide made first.
 sp_function *sp_decompose_to_run(const sp_function *f);
 

@@ -2,6 +2,7 @@
 // it.
 #include <string.h>
 
+#include "base/text.h"
 #include "tests/support/support.h"
 
 static const char mixed[] = "%a: f32[2, 1], %b: f32[n, 1], %c: f32[m, 1], %dy: f32[n + m + 2, 1]";
@@ -80,6 +81,21 @@ Test(decompose, reaches_a_set_of_ops_or_names_what_is_left) {
   cr_expect_null(sp_decompose(parse("%x: f32[n]", "%y = softmax(%x); return %y"),
                               &(sp_decompose_options){5, ops, .only = true}));
   expect_words(take_error(), "exp sum reduce_max softmax", "left");
+}
+
+Test(decompose, uses_a_later_primitive_only_for_a_target_that_names_it) {
+  sp_function *f =
+      keep(sp_grad(parse("%x: f32[n]", "%g = gelu(%x); %y = prod(%g); return %y"), 0, NULL));
+  sp_function *plain = decomposed(f, NULL, false);
+  cr_expect(!strstr(dump(plain), "erfc(") && !strstr(dump(plain), "reduce_prod("), "%s",
+            dump(plain));
+  expect_run(plain, SP_BACKEND_REFERENCE, "[0, 2]; 1", "0; [0.97724987, 0]", "plain");
+  static const char *const later[] = {"erfc", "reduce_prod"};
+  for (int i = 0; i < SP_COUNT(later); i++) {
+    sp_function *named = decomposed(f, later[i], false);
+    cr_expect_not_null(strstr(dump(named), text_of("= %s(", later[i])), "%s", dump(named));
+    expect_run(named, SP_BACKEND_REFERENCE, "[0, 2]; 1", "0; [0.97724987, 0]", later[i]);
+  }
 }
 
 Test(grad, writes_gradients_as_ops_and_skips_what_is_not_asked) {

@@ -27,9 +27,9 @@ static hidden hidden_operand(const sp_table *members, sp_view x) {
 }
 
 static hidden evaluate(const sp_graph *g, const sp_def *def, hidden x, hidden y) {
-  const sp_op_spec *spec = &sp_find_op(g->f->context, sp_primitives[def->op].name)->spec;
+  const sp_op_spec *spec = &sp_builtin_op(g->f->context, sp_primitives[def->op].name)->spec;
   const sp_dtype from = def->operands.items[0].def->dtype;
-  if (!x.is_known || !y.is_known) return unknown;
+  if (!x.is_known || !y.is_known || def->op == SP_OP_BITCAST) return unknown;
   if (from == SP_BOOL && spec->integer)
     return known((double)spec->integer((int64_t)x.value, (int64_t)y.value));
   if (!sp_is_float(from) || (def->op == SP_OP_CAST && !sp_is_float(def->dtype))) return unknown;

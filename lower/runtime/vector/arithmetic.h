@@ -33,6 +33,7 @@ INLINE vi32 equal_f32(vf32 x, vf32 y) { return x == y; }
 INLINE vi32 less_f32(vf32 x, vf32 y) { return x < y; }
 INLINE vf32 abs_f32(vf32 x) { return (vf32)((vu32)x & 0x7fffffff); }
 INLINE vf32 with_sign_of(vf32 sign, vf32 x) { return (vf32)((vu32)x | ((vu32)sign & 0x80000000)); }
+INLINE vf32 flipped_by(vf32 sign, vf32 x) { return (vf32)((vu32)x ^ ((vu32)sign & 0x80000000)); }
 
 // These two give y if either is NaN.
 #ifdef HAS_AVX2
@@ -123,6 +124,8 @@ INLINE vi32 shift_right_i32(vi32 x, vi32 y) { return x >> y[0]; }
 
 INLINE vf32 to_f32_f32(vf32 x) { return x; }
 INLINE vi32 to_i32_i32(vi32 x) { return x; }
+INLINE vi32 as_i32_f32(vf32 x) { return (vi32)x; }
+INLINE vf32 as_f32_i32(vi32 x) { return (vf32)x; }
 INLINE vf32 to_f32_i32(vi32 x) { return __builtin_convertvector(x, vf32); }
 
 INLINE vi32 to_i32_f32(vf32 x) {
@@ -147,9 +150,15 @@ INLINE u32 lane_bits(vi32 mask) {
   return __builtin_ia32_cvtd2mask512(mask);
 #elif defined(HAS_AVX2)
   return (u32)__builtin_ia32_movmskps256((vf32)mask);
+#elif LANES == 4 && defined(__SSE__)
+  return (u32)__builtin_ia32_movmskps((vf32)mask);
 #else
   mask &= 1 << lane_numbers();
   ACROSS(bitwise_or_i32, mask);
   return (u32)mask[0];
 #endif
 }
+
+// For tests that seldom hold, and that seldom fail.
+#define any_lane(mask) __builtin_expect(lane_bits(mask) != 0, 0)
+#define every_lane(mask) __builtin_expect(lane_bits(mask) == (1U << LANES) - 1, 1)

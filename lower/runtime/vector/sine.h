@@ -1,36 +1,45 @@
-// sin and cos on vectors of f32. They compute in f64, which keeps the digits of results near 0.
+// sin and cos on vectors of f32.
 #pragma once
 
 #include "lower/runtime/vector/lanewise.h"
+#include "lower/runtime/vector/polynomial.h"
 
-// pi in two parts. The first has 31 bits, so its product with a count of half turns is exact.
-#define PI_HIGH 0x1.921fb544p+1
-#define PI_LOW 0x1.0b4611a626331p-33
-
-INLINE half_f64 splat_half(double x) { return splat_f64(x).low; }
-INLINE half_f64 wide_horner(half_f64 sum, half_f64 x, double next) {
-  return FMA_F64(sum, x, splat_half(next));
+// a - n * pi / 2, with enough digits of pi for a result near 0.
+INLINE vf32 less_quarter_turns(vf32 a, vf32 n) {
+#ifdef HAS_FMA
+  return fma_by(n, 0x1.ee59dap-50f, fma_by(n, 0x1.777a5cp-25f, fma_by(n, -0x1.921fb6p0f, a)));
+#else
+  for (int i = 0; i < LANES; i++)
+    a[i] = (float)(a[i] - n[i] * 0x1.921fb544p0 - n[i] * 0x1.0b4611a626331p-34);
+  return a;
+#endif
 }
 
-// x + phase * pi = n * pi + r. Returns (-1)^n * sin(r), by its Taylor series.
-INLINE half_f64 shifted_sine(half_f64 x, double phase) {
-  half_f64 shifted = wide_horner(x, splat_half(1 / PI_HIGH), phase) + 0x1.8p52;
-  half_f64 turns = shifted - 0x1.8p52 - phase;
-  half_f64 r = FMA_F64(turns, splat_half(-PI_LOW), FMA_F64(turns, splat_half(-PI_HIGH), x));
-  half_f64 t = r * r, p = wide_horner(splat_half(1 / 6227020800.0), t, -1 / 39916800.0);
-  p = wide_horner(wide_horner(p, t, 1 / 362880.0), t, -1 / 5040.0);
-  p = wide_horner(wide_horner(wide_horner(p, t, 1 / 120.0), t, -1 / 6.0), t, 1);
-  return (half_f64)((half_u64)(r * p) ^ (half_u64)shifted << 63);
+// sin(r) = r + r^3 p(r^2), and cos(r) = 1 + r^2 p(r^2).
+static const float sin_f32_fit[] = {-0.166666478f, 0.00833174493f, -0.000194615088f};
+static const float cos_f32_fit[] = {-0.500000000f, 0.0416666307f, -0.00138866529f, 2.43636496e-05f};
+
+// sin(a + quarters * pi / 2), for a from 0 to 2^20.
+INLINE vf32 turned_sine(vf32 a, u32 quarters) {
+  vf32 rounded = horner(a, splat_f32(0x1.45f306p-1f), ROUNDER);
+  vf32 r = less_quarter_turns(a, rounded - ROUNDER), t = r * r;
+  vu32 quadrant = (vu32)rounded + quarters;
+  vf32 y = where_f32((quadrant & 1) == 0, FMA_F32(POLYNOMIAL(t, sin_f32_fit), t * r, r),
+                     horner(POLYNOMIAL(t, cos_f32_fit), t, 1));
+  return flipped_by((vf32)(quadrant << 30), y);
 }
 
-// Lanes that are too large for that go to libm.
-#define SINE(name, phase)                                                                       \
-  OUTLINE vf32 name##_f32(vf32 x) {                                                             \
-    vf64 wide = to_f64_f32(x);                                                                  \
-    vf32 y = to_f32_f64((vf64){shifted_sine(wide.low, phase), shifted_sine(wide.high, phase)}); \
-    vi32 is_large = abs_f32(x) > 0x1p20f;                                                       \
-    return lane_bits(is_large) ? where_f32(is_large, libm_##name##_f32(x), y) : y;              \
-  }
+LANEWISE(libm_sin, vf32, vi32, __builtin_sinf(x[i]))
+LANEWISE(libm_cos, vf32, vi32, __builtin_cosf(x[i]))
 
-SINE(sin, 0.0)
-SINE(cos, 0.5)
+INLINE vf32 sin_f32(vf32 x) {
+  vf32 y = flipped_by(x, turned_sine(abs_f32(x), 0));
+  vi32 is_large = abs_f32(x) > 0x1p20f;
+  return any_lane(is_large) ? libm_sin(is_large, y, x, x) : y;
+}
+
+INLINE vf32 cos_f32(vf32 x) {
+  vf32 y = turned_sine(abs_f32(x), 1);
+  vi32 is_large = abs_f32(x) > 0x1p20f;
+  return any_lane(is_large) ? libm_cos(is_large, y, x, x) : y;
+}

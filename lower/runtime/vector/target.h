@@ -44,6 +44,10 @@ INLINE half_f64 FMA_F64(half_f64 a, half_f64 b, half_f64 c) {
 #define FMA_F64(a, b, c) ((a) * (b) + (c))
 #endif
 
+#if defined(HAS_AVX512) || defined(HAS_AVX2) || defined(HAS_NEON)
+#define HAS_FMA
+#endif
+
 #if defined(__clang__) || __GNUC__ >= 12
 #define HAS_SHUFFLEVECTOR
 #define SHUFFLE(indices, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)

@@ -14,21 +14,151 @@ typedef struct {
   half_i64 low, high;
 } vi64;
 
-#define LANE(x, i) ((i) < LANES / 2 ? (x).low[(i) % (LANES / 2)] : (x).high[(i) % (LANES / 2)])
-#define SET_LANE(x, i, value) \
-  (((i) < LANES / 2 ? &(x).low : &(x).high)[0][(i) % (LANES / 2)] = (value))
+// ---- One register
+
+#define SIGN_BIT ((u64)1 << 63)
+// Adding this to an f64 under 2^51 rounds it to an integer, which is then in the sum's low bits.
+#define WIDE_ROUNDER 0x1.8p52
+#define any_half_lane(mask) any_lane((vi32)(mask))
+
+INLINE half_f64 splat_half(double x) { return x - (half_f64){0}; }
+INLINE half_f64 where_half(half_i64 c, half_f64 x, half_f64 y) {
+  return (half_f64)((c & (half_i64)x) | (~c & (half_i64)y));
+}
+INLINE half_i64 equal_half(half_f64 x, half_f64 y) { return x == y; }
+INLINE half_i64 is_nan_half(half_f64 x) { return ~equal_half(x, x); }
+INLINE half_f64 abs_half(half_f64 x) { return (half_f64)((half_u64)x & ~SIGN_BIT); }
+INLINE half_f64 wide_with_sign_of(half_f64 sign, half_f64 x) {
+  return (half_f64)((half_u64)x | ((half_u64)sign & SIGN_BIT));
+}
+INLINE half_f64 wide_flipped_by(half_f64 sign, half_f64 x) {
+  return (half_f64)((half_u64)x ^ ((half_u64)sign & SIGN_BIT));
+}
+
+// For integers under 2^51.
+INLINE half_f64 small_to_half(half_i64 x) {
+  return (half_f64)((half_u64)x + (half_u64)splat_half(WIDE_ROUNDER)) - WIDE_ROUNDER;
+}
+INLINE half_i64 half_to_small(half_f64 x) {
+  return (half_i64)((half_u64)(x + WIDE_ROUNDER) - (half_u64)splat_half(WIDE_ROUNDER));
+}
+
+#define INSTRUCTION(name, text)                    \
+  INLINE half_f64 name##_half(half_f64 x) {        \
+    __asm__(text : "=" REGISTER(x) : REGISTER(x)); \
+    return x;                                      \
+  }
+
+#if defined(HAS_AVX512) || defined(HAS_AVX2)
+#define REGISTER "v"
+INSTRUCTION(sqrt, "vsqrtpd %1, %0")
+INSTRUCTION(round, ROUNDING "pd " ROUND_TO_EVEN)
+INSTRUCTION(floor, ROUNDING "pd " ROUND_DOWN)
+#elif defined(HAS_NEON)
+#define REGISTER "w"
+INSTRUCTION(sqrt, "fsqrt %0.2d, %1.2d")
+INSTRUCTION(round, "frintn %0.2d, %1.2d")
+INSTRUCTION(floor, "frintm %0.2d, %1.2d")
+#else
+INLINE half_f64 sqrt_half(half_f64 x) {
+  for (int i = 0; i < LANES / 2; i++) x[i] = __builtin_sqrt(x[i]);
+  return x;
+}
+INLINE half_f64 round_half(half_f64 x) {
+  return where_half(abs_half(x) < 0x1p52, wide_with_sign_of(x, (abs_half(x) + 0x1p52) - 0x1p52), x);
+}
+INLINE half_f64 floor_half(half_f64 x) {
+  return where_half(round_half(x) > x, round_half(x) - 1, round_half(x));
+}
+#endif
+
+// These two give y if either is NaN.
+#if defined(HAS_AVX512) || defined(HAS_AVX2)
+INLINE half_f64 larger_half(half_f64 x, half_f64 y) {
+  __asm__("vmaxpd %2, %1, %0" : "=v"(x) : "v"(x), "v"(y));
+  return x;
+}
+INLINE half_f64 smaller_half(half_f64 x, half_f64 y) {
+  __asm__("vminpd %2, %1, %0" : "=v"(x) : "v"(x), "v"(y));
+  return x;
+}
+#else
+INLINE half_f64 larger_half(half_f64 x, half_f64 y) { return where_half(x > y, x, y); }
+INLINE half_f64 smaller_half(half_f64 x, half_f64 y) { return where_half(x < y, x, y); }
+#endif
+
+// ---- Between one register and two
+
+typedef float half_f32 __attribute__((vector_size(2 * LANES)));
+typedef i32 half_i32 __attribute__((vector_size(2 * LANES)));
+
 #define LANE_EVEN(i) 2 * (i)
-#define LANE_LOW_PAIR(i) (i) / 2 + (i) % 2 * LANES
-#define LANE_HIGH_PAIR(i) (i) / 2 + (i) % 2 * LANES + LANES / 2
+#define LANE_JOINED(i) ((i) < LANES / 2 ? low : high)[(i) % (LANES / 2)]
+
+INLINE vf32 joined(half_f32 low, half_f32 high) {
+#ifdef HAS_SHUFFLEVECTOR
+  return __builtin_shufflevector(low, high, EACH_LANE(LANE_NUMBER));
+#else
+  return (vf32){EACH_LANE(LANE_JOINED)};
+#endif
+}
 
 INLINE vi32 to_i32_i64(vi64 x) {
+#ifdef HAS_AVX2
+  half_f64 mixed = (half_f64)__builtin_ia32_shufps256((vf32)x.low, (vf32)x.high, 0x88);
+  return (vi32)__builtin_ia32_permdf256(mixed, 0xd8);
+#else
   return SHUFFLE(vi32, (vi32)x.low, (vi32)x.high, EACH_LANE(LANE_EVEN));
+#endif
 }
 
-INLINE vi64 to_i64_i32(vi32 x) {
-  return (vi64){(half_i64)SHUFFLE(vi32, x, x >> 31, EACH_LANE(LANE_LOW_PAIR)),
-                (half_i64)SHUFFLE(vi32, x, x >> 31, EACH_LANE(LANE_HIGH_PAIR))};
+// Compilers widen a quarter at a time, where x86 has one instruction for a half.
+#ifdef HAS_AVX512
+#define WIDEN_HALVES(instruction, y, x, half)               \
+  __asm__(instruction " %t1, %0" : "=v"((y).low) : "v"(x)); \
+  __asm__("vextractf64x4 $1, %1, %t0\n" instruction " %t0, %0" : "=v"((y).high) : "v"(x))
+#elif defined(HAS_AVX2)
+#define WIDEN_HALVES(instruction, y, x, half)               \
+  __asm__(instruction " %x1, %0" : "=x"((y).low) : "x"(x)); \
+  __asm__("vextractf128 $1, %1, %x0\n" instruction " %x0, %0" : "=x"((y).high) : "x"(x))
+#else
+#define WIDEN_HALVES(instruction, y, x, half)                              \
+  const union {                                                            \
+    __typeof__(x) whole;                                                   \
+    half halves[2];                                                        \
+  } parts = {x};                                                           \
+  (y).low = __builtin_convertvector(parts.halves[0], __typeof__((y).low)); \
+  (y).high = __builtin_convertvector(parts.halves[1], __typeof__((y).low))
+#endif
+
+#define WIDENING(to, from, instruction, half) \
+  INLINE v##to to_##to##_##from(v##from x) {  \
+    v##to y;                                  \
+    WIDEN_HALVES(instruction, y, x, half);    \
+    return y;                                 \
+  }
+
+WIDENING(i64, i32, "vpmovsxdq", half_i32)
+WIDENING(f64, i32, "vcvtdq2pd", half_i32)
+WIDENING(f64, f32, "vcvtps2pd", half_f32)
+
+INLINE vf32 to_f32_f64(vf64 x) {
+  return joined(__builtin_convertvector(x.low, half_f32),
+                __builtin_convertvector(x.high, half_f32));
 }
+
+INLINE half_f32 saturated_i32(half_f64 x) {
+  x = (half_f64)((half_i64)x & ~is_nan_half(x));
+  x = smaller_half(larger_half(x, splat_half(-0x1p31)), splat_half(0x1p31 - 1));
+  return (half_f32) __builtin_convertvector(x, half_i32);
+}
+INLINE vi32 to_i32_f64(vf64 x) { return (vi32)joined(saturated_i32(x.low), saturated_i32(x.high)); }
+
+// ---- Two registers
+
+#define LANE_LOW_TWICE(i) (i) / 2
+#define LANE_HIGH_TWICE(i) (i) / 2 + LANES / 2
+#define BLEND(type, c, x, y) (half_##type) where_half((half_i64)(c), (half_f64)(x), (half_f64)(y))
 
 #define BOTH_HALVES(name, type, as, op)                        \
   INLINE v##type name##_##type(v##type x, v##type y) {         \
@@ -36,27 +166,21 @@ INLINE vi64 to_i64_i32(vi32 x) {
                      (half_##type)((as)x.high op(as) y.high)}; \
   }
 
-#define WIDE_TYPE(type, scalar)                                                                  \
-  INLINE v##type splat_##type(scalar x) {                                                        \
-    return (v##type){x - (half_##type){0}, x - (half_##type){0}};                                \
-  }                                                                                              \
-  INLINE vi32 equal_##type(v##type x, v##type y) {                                               \
-    return to_i32_i64((vi64){(half_i64)(x.low == y.low), (half_i64)(x.high == y.high)});         \
-  }                                                                                              \
-  INLINE vi32 less_##type(v##type x, v##type y) {                                                \
-    return to_i32_i64((vi64){(half_i64)(x.low < y.low), (half_i64)(x.high < y.high)});           \
-  }                                                                                              \
-  INLINE v##type where_##type(vi32 c, v##type x, v##type y) {                                    \
-    vi64 m = to_i64_i32(c);                                                                      \
-    return (v##type){(half_##type)((m.low & (half_i64)x.low) | (~m.low & (half_i64)y.low)),      \
-                     (half_##type)((m.high & (half_i64)x.high) | (~m.high & (half_i64)y.high))}; \
-  }                                                                                              \
-  INLINE v##type maximum_##type(v##type x, v##type y) {                                          \
-    return where_##type(less_##type(y, x) | ~equal_##type(x, x), x, y);                          \
-  }                                                                                              \
-  INLINE v##type minimum_##type(v##type x, v##type y) {                                          \
-    return where_##type(less_##type(x, y) | ~equal_##type(x, x), x, y);                          \
-  }                                                                                              \
+#define WIDE_TYPE(type, scalar)                                                          \
+  INLINE v##type splat_##type(scalar x) {                                                \
+    return (v##type){x - (half_##type){0}, x - (half_##type){0}};                        \
+  }                                                                                      \
+  INLINE vi32 equal_##type(v##type x, v##type y) {                                       \
+    return to_i32_i64((vi64){(half_i64)(x.low == y.low), (half_i64)(x.high == y.high)}); \
+  }                                                                                      \
+  INLINE vi32 less_##type(v##type x, v##type y) {                                        \
+    return to_i32_i64((vi64){(half_i64)(x.low < y.low), (half_i64)(x.high < y.high)});   \
+  }                                                                                      \
+  INLINE v##type where_##type(vi32 c, v##type x, v##type y) {                            \
+    return (v##type){                                                                    \
+        BLEND(type, SHUFFLE(vi32, c, c, EACH_LANE(LANE_LOW_TWICE)), x.low, y.low),       \
+        BLEND(type, SHUFFLE(vi32, c, c, EACH_LANE(LANE_HIGH_TWICE)), x.high, y.high)};   \
+  }                                                                                      \
   INLINE v##type to_##type##_##type(v##type x) { return x; }
 
 WIDE_TYPE(f64, double)
@@ -79,65 +203,36 @@ INLINE vf64 fma_f64(vf64 x, vf64 y, vf64 z) {
 INLINE vi64 shift_right_i64(vi64 x, vi64 y) {
   return (vi64){x.low >> y.low[0], x.high >> y.low[0]};
 }
-INLINE vi64 abs_i64(vi64 x) {
-  return where_i64(less_i64(x, splat_i64(0)), sub_i64(splat_i64(0), x), x);
-}
 
-INLINE vf64 abs_f64(vf64 x) {
-  return (vf64){(half_f64)((half_i64)x.low & __INT64_MAX__),
-                (half_f64)((half_i64)x.high & __INT64_MAX__)};
-}
+#define BY_HALVES(name) \
+  INLINE vf64 name##_f64(vf64 x) { return (vf64){name##_half(x.low), name##_half(x.high)}; }
+
+BY_HALVES(abs)
+BY_HALVES(sqrt)
+BY_HALVES(round)
+BY_HALVES(floor)
+
+#define EXTREME(name, op, pick)                                                   \
+  INLINE vf64 name##_f64(vf64 x, vf64 y) {                                        \
+    return (vf64){where_half(is_nan_half(x.low), x.low, pick(x.low, y.low)),      \
+                  where_half(is_nan_half(x.high), x.high, pick(x.high, y.high))}; \
+  }                                                                               \
+  INLINE vi64 name##_i64(vi64 x, vi64 y) {                                        \
+    return (vi64){BLEND(i64, x.low op y.low, x.low, y.low),                       \
+                  BLEND(i64, x.high op y.high, x.high, y.high)};                  \
+  }
+
+EXTREME(maximum, >, larger_half)
+EXTREME(minimum, <, smaller_half)
+
+INLINE vi64 abs_i64(vi64 x) { return maximum_i64(x, sub_i64(splat_i64(0), x)); }
+INLINE vi64 as_i64_f64(vf64 x) { return (vi64){(half_i64)x.low, (half_i64)x.high}; }
+INLINE vf64 as_f64_i64(vi64 x) { return (vf64){(half_f64)x.low, (half_f64)x.high}; }
+
+#define LANE_PAIR_NUMBER(i) (i) % 2 ? 0 : (i) / 2
 
 // first, first + step, and so on.
 INLINE vi64 ramp(i64 first, i64 step) {
-  return add_i64(splat_i64(first), mul_i64(splat_i64(step), to_i64_i32(lane_numbers())));
-}
-
-#define LANE_TO_F32(i) (float)LANE(x, i)
-
-INLINE vf32 to_f32_i64(vi64 x) { return (vf32){EACH_LANE(LANE_TO_F32)}; }
-INLINE vf64 to_f64_i64(vi64 x) {
-  return (vf64){__builtin_convertvector(x.low, half_f64),
-                __builtin_convertvector(x.high, half_f64)};
-}
-INLINE vf64 to_f64_i32(vi32 x) { return to_f64_i64(to_i64_i32(x)); }
-
-typedef float half_f32 __attribute__((vector_size(2 * LANES)));
-
-INLINE vf32 to_f32_f64(vf64 x) {
-#ifdef HAS_SHUFFLEVECTOR
-  return __builtin_shufflevector(__builtin_convertvector(x.low, half_f32),
-                                 __builtin_convertvector(x.high, half_f32), EACH_LANE(LANE_NUMBER));
-#else
-  return (vf32){EACH_LANE(LANE_TO_F32)};
-#endif
-}
-
-INLINE vf64 to_f64_f32(vf32 x) {
-  const union {
-    vf32 whole;
-    half_f32 halves[2];
-  } parts = {x};
-  return (vf64){__builtin_convertvector(parts.halves[0], half_f64),
-                __builtin_convertvector(parts.halves[1], half_f64)};
-}
-
-OUTLINE vi64 to_i64_f64(vf64 x) {
-  vi64 y = splat_i64(0);
-  for (int i = 0; i < LANES; i++) {
-    double real = LANE(x, i);
-    SET_LANE(y, i,
-             real >= 0x1p63          ? __INT64_MAX__
-             : real <= -0x1p63       ? -__INT64_MAX__ - 1
-             : __builtin_isnan(real) ? 0
-                                     : (i64)real);
-  }
-  return y;
-}
-
-INLINE vi64 to_i64_f32(vf32 x) { return to_i64_f64(to_f64_f32(x)); }
-
-INLINE vi32 to_i32_f64(vf64 x) {
-  return to_i32_i64(minimum_i64(maximum_i64(to_i64_f64(x), splat_i64(-__INT32_MAX__ - 1)),
-                                splat_i64(__INT32_MAX__)));
+  const half_i64 low = (half_i64)(vi32){EACH_LANE(LANE_PAIR_NUMBER)};
+  return add_i64(splat_i64(first), mul_i64(splat_i64(step), (vi64){low, low + LANES / 2}));
 }

@@ -13,6 +13,17 @@ static sp_hlo chlo_unary(const char *op, sp_hlo x) {
 
 static sp_hlo rounded(const char *op, sp_hlo x) { return sp_is_float(x->dtype) ? unary(op, x) : x; }
 
+static sp_hlo bitcast(sp_hlo x, sp_dtype dtype) {
+  const sp_type type = {dtype, x->shape};
+  return SP_HLO(type, "stablehlo.bitcast_convert $", x);
+}
+
+// Floats are multiplied in f64, as in symprim's own back ends.
+static sp_hlo product(const sp_node *node, sp_hlo x) {
+  x = sp_hlo_convert(x, sp_is_float(x->dtype) ? SP_F64 : x->dtype);
+  return sp_hlo_reduction(node, x, "multiply", sp_int_arg(1));
+}
+
 // The operands of an elementwise primitive come broadcast. The result may have a wider type than
 // the node's. Control flow has several results, and so is not written here.
 static sp_hlo write_primitive(sp_hlo_writer *w, const sp_node *node, const sp_hlo *x) {
@@ -23,6 +34,7 @@ static sp_hlo write_primitive(sp_hlo_writer *w, const sp_node *node, const sp_hl
     case SP_OP_SHAPE: return sp_hlo_dims(w, x[0]->shape);
     case SP_OP_STOP_GRADIENT: return x[0];
     case SP_OP_CAST: return sp_hlo_cast(x[0], node->results.items[0]->dtype);
+    case SP_OP_BITCAST: return bitcast(x[0], node->results.items[0]->dtype);
     case SP_OP_ABS: return sp_is_unsigned(node->dtype) ? x[0] : unary("abs", x[0]);
     case SP_OP_FLOOR: return rounded("floor", x[0]);
     case SP_OP_ROUND: return rounded("round_nearest_even", x[0]);
@@ -35,6 +47,7 @@ static sp_hlo write_primitive(sp_hlo_writer *w, const sp_node *node, const sp_hl
     case SP_OP_COS: return unary("cosine", x[0]);
     case SP_OP_TANH: return unary("tanh", x[0]);
     case SP_OP_ERF: return chlo_unary("erf", x[0]);
+    case SP_OP_ERFC: return chlo_unary("erfc", x[0]);
     case SP_OP_ADD: return sp_hlo_binary("add", x[0], x[1]);
     case SP_OP_SUB: return sp_hlo_binary("subtract", x[0], x[1]);
     case SP_OP_MUL: return sp_hlo_binary("multiply", x[0], x[1]);
@@ -63,6 +76,7 @@ static sp_hlo write_primitive(sp_hlo_writer *w, const sp_node *node, const sp_hl
                            shape.dims[sp_axis_of(node)]);
     case SP_OP_FOLD: return sp_hlo_fold(node, x[0]);
     case SP_OP_SUM: return sp_hlo_reduction(node, x[0], "add", sp_int_arg(0));
+    case SP_OP_REDUCE_PROD: return product(node, x[0]);
     case SP_OP_REDUCE_MAX:
       return sp_hlo_reduction(node, x[0], "maximum", sp_hlo_lowest(node->dtype));
     case SP_OP_REDUCE_ARGMAX: return sp_hlo_argmax(node, x[0]);

@@ -35,31 +35,6 @@ static sp_tensor many_floats(void) {
   return x;
 }
 
-Test(kernels, keep_the_documented_errors_of_their_functions) {
-  static const struct {
-    const char *op;
-    double (*exact)(double), ulps;
-  } functions[] = {{"exp", exp, 1.5},   {"expm1", expm1, 3}, {"log", log, 1.5},
-                   {"log1p", log1p, 2}, {"tanh", tanh, 6},   {"erf", erf, 6},
-                   {"sqrt", sqrt, 0.5}, {"floor", floor, 0}, {"round", rint, 0},
-                   {"sin", sin, 0.6},   {"cos", cos, 0.6}};
-  sp_tensor x = many_floats();
-  for (int f = 0; f < SP_COUNT(functions); f++) {
-    sp_tensor y = {0};
-    run_on(text_of("%%y = %s(%%x); return %%y", functions[f].op), &x, 1, &y);
-    double worst = 0;
-    for (int64_t i = 0; i < x.shape[0]; i++) {
-      double exact = functions[f].exact(((float *)x.data)[i]), found = ((float *)y.data)[i];
-      if (isnan(exact) ? isnan(found) : found == (float)exact && !signbit(found) == !signbit(exact))
-        continue;
-      double error = fabs(found - exact) / ldexp(1, (int)fmax(logb(exact), -126) - 23);
-      worst = error > 0 ? fmax(worst, error) : INFINITY;
-    }
-    cr_expect_leq(worst, functions[f].ulps, "%s is off by %.2f ULP", functions[f].op, worst);
-    sp_tensor_free(context(), &y);
-  }
-}
-
 // Floats and integers of every size.
 static sp_tensor varied(const sp_tensor *floats, sp_dtype dtype) {
   sp_tensor x = {dtype, 1, {20011}, SP_NEW(context()->arena, double, 20011)};

@@ -44,13 +44,16 @@ static bool is_twin(void *twins, const char *op) { return sp_map_get_name(twins,
 
 // A rule may make new calls of a kept op, which need not fit; that op then goes too.
 static void decompose(sp_arena *arena, const sp_function *f, sp_function **decomposed) {
+  const sp_target onnx = {
+      .named = SP_PRIMITIVE_BIT(SP_OP_REDUCE_PROD),
+      .lacking = SP_PRIMITIVE_BIT(SP_OP_ERFC) | SP_PRIMITIVE_BIT(SP_OP_BITCAST)};
   bool all_fit;
   sp_table twins = find_twins(arena, f, &all_fit);
   do {
     sp_function_free(*decomposed);
     *decomposed = NULL;
-    *decomposed = sp_decompose_function(
-        f, &(sp_decompose_options){.keeps = is_twin, .user = &twins, .symbolic = true});
+    *decomposed = sp_decompose_for(
+        f, &(sp_decompose_options){.keeps = is_twin, .user = &twins, .symbolic = true}, onnx);
     twins = find_twins(arena, *decomposed, &all_fit);
   } while (!all_fit);
 }

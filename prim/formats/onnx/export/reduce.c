@@ -39,6 +39,12 @@ static sp_wire write_sum(sp_exporter *e, const sp_node *node, const sp_wire *x) 
   return reduced_as_asked("ReduceSum", node, x[0]);
 }
 
+// Floats run in f64, as they do in symprim's own back ends.
+static sp_wire write_reduce_prod(sp_exporter *e, const sp_node *node, const sp_wire *x) {
+  return reduced_as_asked("ReduceProd", node,
+                          sp_wire_cast(x[0], sp_is_float(node->dtype) ? SP_F64 : SP_I64));
+}
+
 // An axis that may shrink becomes [size, 1] or [1, size], and the first of the two is summed.
 static sp_wire write_reduce_as(sp_exporter *e, const sp_node *node, const sp_wire *x) {
   sp_shape shape = sp_export_shape(input_of(node)),
@@ -268,6 +274,7 @@ static sp_wire write_matmul(sp_exporter *e, const sp_node *node, const sp_wire *
 
 const sp_export_rule sp_export_reduce_rules[] = {
     {"sum", write_sum},
+    {"reduce_prod", write_reduce_prod},
     {"reduce_as", write_reduce_as},
     {"reduce_max", write_reduce_max},
     {"reduce_argmax", write_argmax},
