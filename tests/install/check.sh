@@ -31,7 +31,7 @@ quietly ninja -C installed
 expect "$ran" installed/quickstart
 expect 't // 2 is from 0 to 256' installed/prove
 expect "sum +from softmax_grad 'net.toy' +line 8 f32 \(mul 2 rows\) 1" installed/host_compiler
-expect 'mixed .*native = reference' installed/custom_op
+expect 'mixed .*native = interpreter = reference' installed/custom_op
 expect 'step 4000: loss 0.00' installed/training_loop
 
 read -ra flags <<<"$(PKG_CONFIG_PATH=$(dirname "$library")/pkgconfig pkg-config --cflags --libs symprim)"
