@@ -1,6 +1,6 @@
 #include "lower/prepare/prepare.h"
 
-// What all readers of a def read of each axis. A NULL count is the whole axis.
+// The range of each axis that holds all that is read of a def. A NULL count is the whole axis.
 typedef struct {
   bool is_read;
   sp_dim starts[SP_MAX_LOOPS], counts[SP_MAX_LOOPS];
@@ -23,10 +23,16 @@ static void note_read(const sp_graph *g, read_box **boxes, sp_view view, int sta
            count = loops ? view.domain->extents[loop] : sp_int_dim(g, 1);
     bool is_range = !loops || (loops == SP_AXIS(loop) && sp_dim_is(index->steps[loop], 1));
     bool is_known = stage == view.def->stage || (!start->from_data && !count->from_data);
-    bool agrees =
-        !(*box)->is_read || ((*box)->starts[axis] == start && (*box)->counts[axis] == count);
-    (*box)->starts[axis] = start;
-    (*box)->counts[axis] = is_range && is_known && agrees ? count : NULL;
+    sp_dim *starts = (*box)->starts, *counts = (*box)->counts;
+    if (!is_range || !is_known || ((*box)->is_read && !counts[axis])) {
+      count = NULL;
+    } else if ((*box)->is_read) {
+      sp_dim end = sp_dim_max(sp_dim_add(start, count), sp_dim_add(starts[axis], counts[axis]));
+      start = sp_dim_min(start, starts[axis]);
+      count = sp_dim_sub(end, start);
+    }
+    starts[axis] = start;
+    counts[axis] = count;
   }
   (*box)->is_read = true;
 }

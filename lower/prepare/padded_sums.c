@@ -4,13 +4,15 @@
 
 enum { MOST_COMPARED = 1024 };
 
+static bool is_zero(const sp_def *def) {
+  return def->kind == SP_DEF_NUMBER && def->number.integer == 0;
+}
+
 static bool is_padded_with_zeros(sp_view view, int *loop_of_axis) {
   const sp_def *def = view.def;
   if (def->kind != SP_DEF_ASSEMBLE || def->uses != 1 || def->pieces.items[0].mode != SP_PIECE_FILLS)
     return false;
-  const sp_def *fill = def->operands.items[0].def;
-  return fill->kind == SP_DEF_NUMBER && fill->number.integer == 0 &&
-         sp_is_permutation(view, loop_of_axis);
+  return is_zero(def->operands.items[0].def) && sp_is_permutation(view, loop_of_axis);
 }
 
 // The steps of a piece are never negative.
@@ -43,10 +45,32 @@ static bool meets_no_other(const sp_graph *g, const sp_def *def, int last) {
   return true;
 }
 
+// Likewise the gradient of a gather is added straight to the other term.
+static sp_view scatter_onto(sp_graph *g, sp_view scattered, sp_view other) {
+  const sp_def *def = scattered.def;
+  int loop_of_axis[SP_MAX_LOOPS];
+  if (def->kind != SP_DEF_SCATTER || !def->adds || def->uses != 1 ||
+      !is_zero(def->operands.items[0].def) || !sp_is_permutation(scattered, loop_of_axis))
+    return (sp_view){0};
+  const sp_affine **index = sp_index_among(g, (int)other.domain->rank, 0);
+  for (int axis = 0; axis < def->shape->rank; axis++) {
+    if (loop_of_axis[axis] >= 0)
+      index[loop_of_axis[axis]] = sp_along(g, axis, sp_int_dim(g, 1), NULL);
+  }
+  sp_def sum = {SP_DEF_SCATTER, def->dtype, def->shape, .axis = def->axis, .adds = true};
+  sp_add_operand(g, &sum, sp_reindex(g, other, def->shape, index));
+  for (int i = 1; i < def->operands.count; i++) sp_add_operand(g, &sum, def->operands.items[i]);
+  return (sp_view){sp_add_def(g, sum), scattered.domain, scattered.index};
+}
+
 static sp_view merge_sum(sp_graph *g, sp_def *def, void *unused) {
   int loops[2][SP_MAX_LOOPS];
   if (def->kind != SP_DEF_MAP || def->op != SP_OP_ADD) return (sp_view){0};
   const sp_view *x = def->operands.items;
+  for (int side = 1; side >= 0; side--) {
+    const sp_view sum = scatter_onto(g, x[side], x[!side]);
+    if (sum.def) return sum;
+  }
   if (!is_padded_with_zeros(x[0], loops[0]) || !is_padded_with_zeros(x[1], loops[1]))
     return (sp_view){0};
   const int base = x[1].def->pieces.count > x[0].def->pieces.count;

@@ -123,6 +123,11 @@ static sp_value inside(const sp_call *call, sp_value at, sp_dim size) {
   return sp_minimum(phase, sp_sub(period, phase));
 }
 
+static sp_value border(const sp_call *call, sp_value x, int axis, sp_dim first, sp_dim count) {
+  sp_value at = inside(call, sp_add(sp_iota(x->function, count, 0, 1), first), sp_size(x, axis));
+  return SP_OP(x->function, "gather", SP_ARG(x), SP_ARG(at), SP_ATTR("axis", axis));
+}
+
 static sp_value pad_with_copies(const sp_call *call, sp_value x, int axis, sp_dim before,
                                 sp_dim after) {
   sp_function *f = call->function;
@@ -136,8 +141,14 @@ static sp_value pad_with_copies(const sp_call *call, sp_value x, int axis, sp_di
   sp_check(f, sp_dim_ge(padded, 0), "the crop must fit in the axis");
   sp_check(f, sp_dim_or(sp_dim_ge(size, 1), sp_dim_eq(padded, 0)),
            "an empty axis has nothing to pad with");
-  sp_value at = sp_sub(sp_iota(f, padded, 0, 1), before);
-  return SP_OP(f, "gather", SP_ARG(x), SP_ARG(inside(call, at, size)), SP_ATTR("axis", axis));
+  // Only the borders are gathered. A crop may leave any of the three parts empty.
+  sp_dim start = sp_dim_min(sp_dim_max(before, 0), padded);
+  sp_dim end = sp_dim_max(sp_dim_min(sp_dim_add(before, size), padded), start);
+  sp_dim skipped = sp_dim_min(sp_dim_max(sp_dim_sub(0, before), 0), size);
+  sp_value parts[] = {border(call, x, axis, sp_dim_sub(0, before), start),
+                      sp_slice(x, axis, skipped, sp_dim_add(skipped, sp_dim_sub(end, start))),
+                      border(call, x, axis, sp_dim_sub(end, before), sp_dim_sub(padded, end))};
+  return sp_concat(parts, SP_COUNT(parts), axis);
 }
 
 static sp_value pad(const sp_call *call) {

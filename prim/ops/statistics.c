@@ -129,8 +129,7 @@ static sp_value p_norm_rule(const sp_call *call) {
 static sp_value ranked(sp_rows r, sp_dim place) {
   sp_function *f = r.x->function;
   sp_value order = SP_OP(f, "argsort", SP_ARG(r.x), SP_ATTR("axis", r.axis));
-  sp_shape shape = sp_with_dim(sp_shape_of(r.x), r.axis, sp_size_of(f, 1));
-  return sp_take(r.x, sp_take(order, sp_full(f, SP_I64, shape, SP_ARG(place)), r.axis), r.axis);
+  return sp_take(r.x, sp_slice(order, r.axis, place, sp_dim_add(place, 1)), r.axis);
 }
 
 static sp_value median_rule(const sp_call *call) {
@@ -141,7 +140,8 @@ static sp_value median_rule(const sp_call *call) {
   sp_dim count = sp_size(r.x, r.axis), last = sp_dim_sub(count, 1);
   sp_value middle = ranked(r, sp_dim_div(last, 2));
   if (averages) middle = sp_add(sp_mul(middle, 0.5), sp_mul(ranked(r, sp_dim_div(count, 2)), 0.5));
-  if (is_float) middle = sp_where(sp_is_nan(ranked(r, last)), NAN, middle);  // NaN sorts last.
+  if (is_float)
+    middle = sp_where(sp_is_nan(sp_reduce_max(r.x, SP_AXIS(r.axis), true)), NAN, middle);
   return as_result(call, middle);
 }
 
