@@ -125,10 +125,10 @@ def start(engine: str, name: str, arrays: list[Array]) -> tuple[float, list[Arra
     return time.perf_counter() - began, [np.asarray(y) for y in results]
 
 
-def median_seconds(work: Callable[[], object] | None = None) -> float:
-    time.sleep(0.05)  # The last engine's threads may still be spinning.
+def median_seconds(work: Callable[[], object] | None = None, duration: float = 0.15) -> float:
+    time.sleep(duration / 3)  # The last engine's threads may still be spinning.
     marks = [time.perf_counter()]
-    while len(marks) < 4 or marks[-1] - marks[0] < 0.15:
+    while len(marks) < 4 or marks[-1] - marks[0] < duration:
         (work or current[0])()
         marks.append(time.perf_counter())
     return float(statistics.median(np.diff(marks)))

@@ -1,87 +1,133 @@
-"""Times single ops and their gradients beside PyTorch eager, and prints Markdown."""
+"""Times every op, alone and with its gradient, beside PyTorch eager. Prints Markdown, the worst first."""
 
+import argparse
+import inspect
 import re
 import statistics
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from engines import THREADS, keep_freed_memory, median_seconds, new_process
-from torch.nn import functional
+from op_table import CALLS, NOT_TIMED, OPERANDS, RANDOM, SIZES, Peer
 
 import symprim
 
-SIZES = {"n": 1024, "d": 768, "m": 1, "k": 256, "b": 8, "c": 64, "h": 56, "w": 56}
-ROWS, IMAGE = "%x: f32[n, d]", "%x: f32[b, c, h, w]"
-# A label, the parameters, the statement that gives %y, and the same in PyTorch.
-CASES: list[tuple[str, str, str, Callable[..., Any]]] = [
-    ("`batch_norm`", f"{IMAGE}, %g: f32[c]", "%y = batch_norm(%x, %g, %g)",
-     lambda x, g: functional.batch_norm(x, None, None, g, g, True)),
-    ("`max_pool`, 2 by 2", IMAGE, "%y = max_pool(%x, kernel=2, stride=2)", lambda x: functional.max_pool2d(x, 2)),
-    ("`conv`, 3 by 3", f"{IMAGE}, %f: f32[c, c, 3, 3]", "%y = conv(%x, %f)", functional.conv2d),
-    ("`conv`, 3 by 3, depthwise", f"{IMAGE}, %f: f32[c, 1, 3, 3]", "%y = conv(%x, %f, groups=c)",
-     lambda x, f: functional.conv2d(x, f, groups=len(f))),
-    ("`embedding`", "%i: i64[n], %x: f32[n, d]", "%y = embedding(%i, %x)", functional.embedding),
-    ("`take_along_axis`", f"{ROWS}, %i: i64[n, k]", "%y = take_along_axis(%x, %i, axis=1)",
-     lambda x, i: x.gather(1, i)),
-    ("`mul`, broadcast at run time", f"{ROWS}, %v: f32[m, d]", "%y = mul(%x, %v)", torch.mul),
-    ("`transpose`", ROWS, "%y = transpose(%x, perm=[1, 0])", lambda x: x.t().contiguous()),
-    ("`cumsum`", ROWS, "%y = cumsum(%x, axis=1)", lambda x: x.cumsum(1)),
-    ("`prod`", ROWS, "%y = prod(%x, axis=1)", lambda x: x.prod(1)),
-    ("`sort`", ROWS, "%y = sort(%x)", lambda x: x.sort(stable=True)[0]),
-    ("`topk`, k = 5", ROWS, "%y, _ = topk(%x, k=5)", lambda x: x.topk(5)[0]),
-    ("`sin`", ROWS, "%y = sin(%x)", torch.sin),
-    ("`atan`", ROWS, "%y = atan(%x)", torch.atan),
-    ("`softmax` in `f16`", "%x: f16[n, d]", "%y = softmax(%x)", lambda x: x.softmax(1)),
-    ("`softmax` in `f64`", "%x: f64[n, d]", "%y = softmax(%x)", lambda x: x.softmax(1)),
-]  # fmt: skip
+TYPES = {"f32": np.float32, "i32": np.int32, "i64": np.int64, "i8": np.int8, "u8": np.uint8, "bool": np.bool_}
+Ratios = dict[str, list[float]]  # Alone, and then with the gradient if there is one.
 
 
-def random_inputs(parameters: str) -> list[Any]:
-    """Floats lie near 1, so that a long product stays in range. They differ, so that order has no ties."""
-    random, arrays = np.random.default_rng(0), []
-    for kind, bits, dims in re.findall(r"([fi])(\d+)\[(.*?)\]", parameters):
-        shape = [SIZES.get(dim) or int(dim) for dim in dims.split(", ")]
-        if kind == "i":
-            arrays.append(random.integers(0, SIZES["d"], shape))
-        else:
-            count = int(np.prod(shape))
-            arrays.append((0.8 + 0.4 * random.permutation(count) / count).reshape(shape).astype(f"float{bits}"))
-    return arrays
+def random_operand(name: str) -> Any:
+    """Floats all differ, so that order has no ties. Indices that just fill their range ascend."""
+    text, low, high = OPERANDS[name]
+    dtype, dims = text.rstrip("]").split("[")
+    shape = eval(f"[{dims}]", dict(SIZES))
+    count, random = int(np.prod(shape)), np.random.default_rng(list(name.encode()))
+    if dtype == "f32":
+        values = low + (high - low) * (random.permutation(count) + random.random()) / count
+    else:
+        values = np.arange(count) if count == high - low else random.integers(int(low), int(high), count)
+    return values.reshape(shape).astype(TYPES[dtype])
 
 
-def speed_up(ours: Callable[[], Any], theirs: Callable[[], Any]) -> float:
-    for found, wanted in zip(ours(), theirs(), strict=True):
-        wanted = wanted.detach().numpy()
-        np.testing.assert_allclose(found, wanted, 0, (2e-2 if found.itemsize == 2 else 1e-3) * np.abs(wanted).max())
-    return statistics.median(median_seconds(theirs) / median_seconds(ours) for _ in range(5))
+def op_of(call: str) -> str:
+    return call.partition("(")[0].split()[-1]
 
 
-def race(parameters: str, statement: str, in_torch: Callable[..., Any]) -> tuple[float, float]:
-    function = symprim.parse(f"func f({parameters}) {{\n{statement}\nreturn %y\n}}")
-    forward, step = function.compile(THREADS), function.grad().compile(THREADS)
-    arrays = random_inputs(parameters)
-    tensors = [torch.tensor(array) for array in arrays]
-    alone = speed_up(lambda: forward(*arrays), lambda: [in_torch(*tensors)])
-    (y,) = forward(*arrays)
-    dy = np.random.default_rng(1).standard_normal(y.shape).astype(y.dtype)
-    leaves = [x.requires_grad_() for x in tensors if x.is_floating_point()]
+def function_of(call: str, names: list[str]) -> symprim.Function:
+    results = re.match(r"[a-z, ]+ = ", call)
+    statement = f"%y{', _' * results[0].count(',')} = {call[results.end() :]}" if results else f"%y = {call}"
+    parameters = ", ".join(f"%{name}: {OPERANDS[name][0]}" for name in names)
+    # A size such as n // 2 does not give n, so one more input carries every symbol.
+    return symprim.parse(f"func f({parameters}, %sizes: bool[0, {', '.join(SIZES)}]) {{\n{statement}\nreturn %y\n}}")
+
+
+def owned(y: Any, inputs: list[Any]) -> Any:
+    """Both sides must give dense results in memory of their own."""
+    is_view = any(y.untyped_storage().data_ptr() == x.untyped_storage().data_ptr() for x in inputs)
+    return y.clone(memory_format=torch.contiguous_format) if is_view else y.contiguous()
+
+
+def speed_up(call: str, ours: Callable[[], Any], theirs: Callable[[], Any]) -> float:
+    for found, tensor in zip(ours(), theirs(), strict=True):
+        wanted = tensor.detach().numpy()
+        assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape), f"{call}: {found.dtype}{found.shape}"
+        if call not in RANDOM:
+            bound = 1e-3 * np.abs(wanted.astype(float)).max()
+            np.testing.assert_allclose(found.astype(float), wanted.astype(float), 0, bound, err_msg=call)
+    return statistics.median(median_seconds(theirs, 0.02) / median_seconds(ours, 0.02) for _ in range(3))
+
+
+def race(call: str, peer: Peer) -> list[float]:
+    names = list(inspect.signature(peer).parameters)
+    arrays, sizes = [random_operand(name) for name in names], np.zeros([0, *SIZES.values()], bool)
+    tensors, function = [torch.tensor(array) for array in arrays], function_of(call, names)
+    forward = function.compile(THREADS)
+    ratios = [speed_up(call, lambda: forward(*arrays, sizes), lambda: [owned(peer(*tensors), tensors)])]
+    leaves = {name: x.requires_grad_() for name, x in zip(names, tensors, strict=True) if x.is_floating_point()}
+    y = peer(*tensors)
+    if not y.requires_grad or call in RANDOM and op_of(call) != "dropout":
+        return ratios
+    dy = torch.randn(y.shape, dtype=y.dtype)
+    reached = torch.autograd.grad(y, list(leaves.values()), dy, allow_unused=True)
+    leaves = {name: x for (name, x), gradient in zip(leaves.items(), reached, strict=True) if gradient is not None}
+    step, seed = function.grad(list(leaves)).compile(THREADS), dy.numpy()
 
     def torch_step() -> list[Any]:
-        y = in_torch(*tensors)
-        return [y, *(g.contiguous() for g in torch.autograd.grad(y, leaves, torch.from_numpy(dy)))]
+        y = peer(*tensors)
+        return [owned(result, [*tensors, dy]) for result in (y, *torch.autograd.grad(y, list(leaves.values()), dy))]
 
-    return alone, speed_up(lambda: step(*arrays, dy), torch_step)
+    return [*ratios, speed_up(call, lambda: step(*arrays, sizes, seed), torch_step)]
 
 
-def race_all() -> None:
+def race_all(pattern: str) -> Ratios:
     torch.set_num_threads(THREADS)
+    missing = set(dir(symprim.ops)) - {op_of(call) for call in CALLS} - set(NOT_TIMED)
+    assert not missing, f"op_table.py lacks {sorted(missing)}"
+    ratios = {}
+    for call, peer in CALLS.items():
+        if re.search(pattern, op_of(call)):
+            ratios[op_of(call)] = race(call, peer)
+            print(op_of(call), *(f"{ratio:.2f}x" for ratio in ratios[op_of(call)]), file=sys.stderr)
+    return ratios
+
+
+def columns_of(ratios: Ratios) -> dict[str, list[float]]:
+    titles = ["alone", "with its gradient"]
+    return {title: sorted(r[i] for r in ratios.values() if len(r) > i) for i, title in enumerate(titles)}
+
+
+def draw(ratios: Ratios, path: str) -> None:
+    from matplotlib import pyplot
+
+    figure, axes = pyplot.subplots(figsize=(7, 3.5), layout="constrained")
+    for title, column in columns_of(ratios).items():
+        axes.plot(np.linspace(0, 100, len(column)), column, ".", label=f"{title} ({len(column)} ops)")
+    axes.axhline(1, color="gray")
+    axes.set(yscale="log", xlabel="share of the ops, slowest first (%)", ylabel="speed-up over PyTorch eager")
+    axes.set_yticks([0.25, 0.5, 1, 2, 4, 8, 16, 32], ["0.25x", "0.5x", "1x", "2x", "4x", "8x", "16x", "32x"])
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="take the ops whose names match")
+    parser.add_argument("--chart", default="build/ops.png")
+    options = parser.parse_args()
+    keep_freed_memory()
+    ratios = new_process().submit(race_all, options.pattern).result()
     print("| op | alone | with its gradient |\n| --- | --- | --- |")
-    for label, *case in CASES:
-        print(f"| {label} |", *(f"{ratio:.2f}x |" for ratio in race(*case)), flush=True)
+    for op, row in sorted(ratios.items(), key=lambda entry: min(entry[1])):
+        print(f"| `{op}` |", *(f"{ratio:.2f}x |" for ratio in row), *["|"] * (2 - len(row)))
+    for title, column in columns_of(ratios).items():
+        if column:
+            print(f"\nGeometric mean, {title}: {statistics.geometric_mean(column):.2f}x of {len(column)} ops")
+    draw(ratios, options.chart)
 
 
 if __name__ == "__main__":
-    keep_freed_memory()
-    new_process().submit(race_all).result()
+    main()
