@@ -147,6 +147,9 @@ void free_blocks(result_block *list);
 PyObject *adopt_block(result_pool *pool, result_block *block);  // Makes it an object.
 void release_pool(result_pool *pool);
 
+// torch.c
+extern PyMethodDef torch_methods[];
+
 // arrays.c
 // NumPy has no bf16, i4 or u4, so those cross as f32, i8 and u8.
 bool numpy_has(sp_dtype dtype);

@@ -263,6 +263,7 @@ PyMODINIT_FUNC PyInit__core(void) {
   if (module &&
       (PyModule_AddFunctions(module, building_methods) ||
        PyModule_AddFunctions(module, callback_methods) ||
+       PyModule_AddFunctions(module, torch_methods) ||
        PyModule_AddFunctions(module, pass_methods) || PyModule_AddFunctions(module, dim_methods) ||
        PyModule_AddFunctions(module, walking_methods) || PyModule_AddType(module, &program_type) ||
        PyType_Ready(&result_block_type) || PyModule_AddObjectRef(module, "Error", error_type) ||

@@ -20,8 +20,12 @@ def __dir__() -> list[str]:
     return _core.op_names()
 
 
-@functools.cache
 def __getattr__(name: str) -> Callable[..., Any]:
+    return _op(name)  # Type checkers do not see a __getattr__ that is decorated.
+
+
+@functools.cache
+def _op(name: str) -> Callable[..., Any]:
     try:
         return _applier(name, _core.describe(name))
     except _core.Error as error:
