@@ -27,6 +27,7 @@ def saved_tensors(function, *arguments):
     return saved
 
 
+@pytest.mark.quick
 def test_symprim_alone_does_not_import_torch():
     subprocess.run([sys.executable, "-c", "import sys, symprim; assert 'torch' not in sys.modules"], check=True)
 
@@ -34,6 +35,7 @@ def test_symprim_alone_does_not_import_torch():
 # ---- Shapes
 
 
+@pytest.mark.quick
 def test_one_compile_serves_every_shape(functions):
     model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.LayerNorm(8), torch.nn.GELU())
     agree(model, (randn(3, 5, 4),), (randn(7, 2, 4),), (randn(20, 20, 4),))
@@ -85,7 +87,6 @@ def test_integers_and_promotion():
     agree(function, (a, b, torch.tensor([True, False, True, True])), dynamic=False)
 
 
-@pytest.mark.slow
 def test_autocast():
     model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.LayerNorm(8), torch.nn.Linear(8, 2))
     with torch.autocast("cpu", torch.bfloat16):
@@ -135,7 +136,6 @@ def test_attention_does_not_save_its_scores(attend):
     agree(attend, arguments, dynamic=False)
 
 
-@pytest.mark.slow
 def test_images_are_saved_with_their_channels_last():
     layers = torch.nn.Sequential(torch.nn.Conv2d(3, 16, 3), torch.nn.GroupNorm(4, 16), torch.nn.MaxPool2d(2))
     saved = saved_tensors(compiled(layers, dynamic=False), randn(2, 3, 8, 8))
@@ -143,7 +143,6 @@ def test_images_are_saved_with_their_channels_last():
     agree(layers, (randn(2, 3, 8, 8),), dynamic=False)
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:symprim cannot")
 def test_an_eager_gradient_gets_a_saved_image_as_it_was_traced():
     convolve, samples = torch.nn.Conv2d(3, 16, 3), torch.rand(2, 16, 2)
@@ -154,6 +153,7 @@ def test_an_eager_gradient_gets_a_saved_image_as_it_was_traced():
 # ---- Threads
 
 
+@pytest.mark.quick
 def test_the_threads_are_pytorchs(monkeypatch):
     counts, original, before = [], _core.compile_for_torch, torch.get_num_threads()
     monkeypatch.setattr(_core, "compile_for_torch", lambda f, n, *rest: counts.append(n) or original(f, n, *rest))
@@ -200,11 +200,13 @@ def test_other_ops_run_in_eager_with_one_warning(functions):
         (torch.sin, torch.ones(2), {"mode": "max-autotune"}, "no mode 'max-autotune'"),
     ],
 )
+@pytest.mark.quick
 def test_clear_refusals(function, x, options, words):
     with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match=words):
         torch.compile(lambda x: function(x), backend="symprim", **options)(x)
 
 
+@pytest.mark.quick
 def test_bad_data_is_an_error_that_names_the_line():
     function = compiled(lambda table, i, divisor: (F.embedding(i, table), i // divisor), dynamic=False)
     for index, divisor, words in (3, 1, "out of range"), (-1, 1, "out of range"), (0, 0, "divided by zero"):

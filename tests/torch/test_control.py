@@ -14,7 +14,6 @@ def test_cond_runs_only_the_branch_that_is_taken():
     agree(function, (randn(4, 3), torch.tensor(1)), (randn(5, 3), torch.tensor(9)))
 
 
-@pytest.mark.slow
 def test_branches_may_give_different_sizes():
     def function(x):
         return torch.cond(x.sum() > 0, lambda x: x[:2].clone(), lambda x: x.repeat(2), (x,)) + 1
@@ -29,7 +28,6 @@ def test_while_loop_carries_tensors_and_integers():
     agree(function, (torch.ones(3), torch.tensor(20.0)), (torch.ones(5), torch.tensor(1.0)))
 
 
-@pytest.mark.slow
 def test_while_loop_has_a_gradient():
     def function(x, w, trips):
         return torch.while_loop(lambda i, x: i < trips, lambda i, x: (i + 1, (x @ w).tanh()), (torch.tensor(0), x))[1]
@@ -37,7 +35,6 @@ def test_while_loop_has_a_gradient():
     agree(function, (randn(2, 3), randn(3, 3), torch.tensor(3)), (randn(4, 3), randn(3, 3), torch.tensor(1)))
 
 
-@pytest.mark.slow
 def test_scan_and_map_have_gradients():
     def function(h, xs, w):
         def cell(h, x):
@@ -49,7 +46,6 @@ def test_scan_and_map_have_gradients():
     agree(function, (randn(2, 3), randn(5, 2, 3), randn(3, 3)), (randn(4, 3), randn(6, 4, 3), randn(3, 3)))
 
 
-@pytest.mark.slow
 def test_a_body_that_symprim_cannot_take_runs_in_eager():
     def function(x):
         return torch.cond(x.sum() > 0, lambda x: torch.linalg.matrix_exp(x), lambda x: x.cos(), (x,)) + 1

@@ -10,6 +10,7 @@ def layouts(n):
     return base.permute(2, 0, 1), base[:, 1:4, 2:], base[1:, :, 3], base[:, :1].expand(n, 4, 7), base.unfold(2, 3, 1)
 
 
+@pytest.mark.quick
 def test_inputs_have_any_strides():
     agree(lambda *xs: [x.cos() for x in xs], layouts(4), layouts(9))
 
@@ -43,6 +44,7 @@ def test_results_have_the_recorded_strides():
             assert found.storage_offset() == expected.storage_offset()
 
 
+@pytest.mark.quick
 def test_a_view_is_a_view_and_a_copy_is_a_copy():
     def function(x):
         y = x + 1
@@ -81,6 +83,7 @@ def test_inputs_are_updated_in_place():
     assert "aten::copy_" not in {event.name for event in profile.events()}
 
 
+@pytest.mark.quick
 def test_inputs_that_share_memory_are_updated_as_in_eager():
     def function(whole, part, gaps):
         whole.add_(1)

@@ -3,8 +3,6 @@
 import pytest
 import torch
 
-pytestmark = pytest.mark.slow
-
 SMALL = dict(hidden_size=32, intermediate_size=48, num_hidden_layers=1, num_attention_heads=4)
 TEXT = dict(SMALL, vocab_size=99, pad_token_id=0, use_cache=False)
 DECODER = dict(TEXT, num_key_value_heads=2, head_dim=8)

@@ -58,7 +58,7 @@ FAMILIES = {
 }
 
 
-@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_values_and_gradients_agree_with_eager(family, dynamic):
     agree(FAMILIES[family], (randn(4, 5), randn(2, 4, 5, 6)), dynamic=dynamic)
@@ -72,6 +72,7 @@ def all_ops():
             yield getattr(getattr(getattr(torch.ops, space), packet), overload or "default")
 
 
+@pytest.mark.quick
 def test_every_core_op_has_a_rule():
     def needs_rule(op):
         """Tracing decomposes the composite ones, and makes the others pure. sym_size and its kin are dims."""

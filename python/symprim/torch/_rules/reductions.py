@@ -88,6 +88,11 @@ def _distance_slopes(differences: Value, dy: Value, p: float) -> Any:
     return ops.where(ops.equal(differences, 0), 0, ops.p_norm_grad(differences, dy, axis=-1, p=p))
 
 
+def _cdist_backward(c: Call, dy: Value, x: Value, y: Value, p: float, distances: Value) -> Any:
+    """Of an empty batch, the result has x's shape and not the broadcast one."""
+    return 0 if 0 in dy.shape else ops.sum(_distance_slopes(_differences(x, y), dy, p), axis=-2)
+
+
 def _pdist(c: Call, x: Value, p: float) -> Any:
     first, second = _upper_triangle(c, x)
     return ops.p_norm(ops.gather(x, first) - ops.gather(x, second), axis=-1, p=p)
@@ -123,9 +128,7 @@ define(
             ops.p_norm(x, axis=axes or None, p=2 if p is None else p)
         ),
         "_cdist_forward": lambda c, x, y, p, mode: ops.p_norm(_differences(x, y), axis=-1, p=p),
-        "_cdist_backward": lambda c, dy, x, y, p, z: (
-            ops.reduce_as(ops.sum(_distance_slopes(_differences(x, y), dy, p), axis=-2), c.full(0))
-        ),
+        "_cdist_backward": _cdist_backward,
         "_pdist_forward": _pdist,
         "_pdist_backward": _pdist_backward,
     },
