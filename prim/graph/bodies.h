@@ -1,6 +1,6 @@
 // The bodies of `cond`, `scan` and `while`. A body is a closed function: it has its own symbols,
 // facts and checks, and sees only its parameters. The function that applies it owns it. It has no
-// weights, which reach it as operands. See docs/control-flow.md.
+// weights, which reach it as operands. See docs/reference/control-flow.md.
 #pragma once
 
 #include "prim/graph/replay.h"

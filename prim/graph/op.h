@@ -1,4 +1,4 @@
-// What an op is, and the table of ops. docs/adding-an-op.md walks through an example.
+// What an op is, and the table of ops. docs/internals/adding-an-op.md walks through an example.
 #pragma once
 
 #include "prim/graph/primitives.h"

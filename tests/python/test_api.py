@@ -21,7 +21,7 @@ def double():
     return function("%x: f32[n, d]", "%y = add(%x, %x)").compile()
 
 
-@pytest.mark.parametrize("page", ["python.md", "python-host.md"])
+@pytest.mark.parametrize("page", ["guides/python.md", "guides/python-host.md"])
 def test_the_manual_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)

@@ -6,7 +6,7 @@ cat <<'TEXT'
 
 `./dev docs` writes this page from the op table. `symprim ops NAME` also shows a decomposition.
 Every op `X` with a floating-point operand and result has an `X_grad`; see
-[the text format](text-format.md#gradients). [Signatures](adding-an-op.md#signatures) explains the kinds.
+[the text format](reference/text-format.md#gradients). [Signatures](internals/adding-an-op.md#signatures) explains the kinds.
 TEXT
 for kind in primitive composite; do
   printf '\n## %ss\n\n| signature | meaning |\n| --- | --- |\n' "${kind^}"

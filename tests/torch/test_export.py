@@ -80,7 +80,9 @@ def test_refusals_name_their_cause():
 
 
 def test_the_manual(tmp_path, monkeypatch):
-    blocks = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/torch.md").read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/guides/torch.md").read_text(), re.DOTALL
+    )
     monkeypatch.chdir(tmp_path)
     exec("".join(blocks), {})
     assert symprim.load("model.prim").compile()(np.ones((3, 4), np.float32))[0].shape == (3, 1)

@@ -1,4 +1,4 @@
-// Compiling a function to fused CPU kernels, and running it. See docs/embedding.md.
+// Compiling a function to fused CPU kernels, and running it. See docs/guides/embedding.md.
 #ifndef SYMPRIM_LOWER_H
 #define SYMPRIM_LOWER_H
 
@@ -35,7 +35,7 @@ typedef struct sp_compile_options {
   // to write to a donated input, the message says so.
   int donation_count;
   const sp_donation *donations;
-  bool no_winograd;  // Computes every convolution directly. See docs/lowering.md.
+  bool no_winograd;  // Computes every convolution directly. See docs/internals/lowering.md.
 } sp_compile_options;
 
 SP_API sp_program *sp_compile_sized(const sp_function *function, const sp_compile_options *options,
@@ -97,10 +97,10 @@ SP_API char *sp_program_profile(const sp_program *program, int input_count, cons
 
 // The fused kernels, as loops to read. Free the result with sp_text_free.
 SP_API char *sp_lower_text(const sp_function *function);
-// The same, but stops after the pass named. docs/lowering.md lists them.
+// The same, but stops after the pass named. docs/internals/lowering.md lists them.
 SP_API char *sp_lower_text_after(const sp_function *function, const char *pass);
 // Writes standalone C to `c_path` and its header beside it. Every public name starts with `prefix`,
-// or with the file's name if that is NULL. See docs/standalone.md.
+// or with the file's name if that is NULL. See docs/guides/standalone.md.
 SP_API sp_status sp_lower_save(const sp_function *function, const char *c_path, const char *prefix);
 
 typedef enum sp_outcome {

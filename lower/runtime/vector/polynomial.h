@@ -1,5 +1,5 @@
 // What the functions on f32 are built from. Their tables of coefficients, lowest first, come from
-// tests/scripts/fit_functions.py, and docs/primitives.md gives their errors.
+// tests/scripts/fit_functions.py, and docs/reference/primitives.md gives their errors.
 #pragma once
 
 #include "lower/runtime/vector/arithmetic.h"

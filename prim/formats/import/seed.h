@@ -1,4 +1,4 @@
-// The seeds of a model's random ops. See docs/random.md.
+// The seeds of a model's random ops. See docs/reference/random.md.
 #pragma once
 
 #include "prim/rules/build.h"

@@ -1,4 +1,4 @@
-// ONNX models in and out. See docs/onnx.md.
+// ONNX models in and out. See docs/reference/onnx.md.
 #pragma once
 
 #include "prim/rules/build.h"

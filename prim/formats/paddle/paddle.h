@@ -1,4 +1,4 @@
-// The programs that PaddlePaddle saves. See docs/paddle.md.
+// The programs that PaddlePaddle saves. See docs/reference/paddle.md.
 #pragma once
 
 #include "base/file.h"

@@ -1,4 +1,4 @@
-// StableHLO text out. See docs/stablehlo.md.
+// StableHLO text out. See docs/reference/stablehlo.md.
 #pragma once
 
 #include "prim/graph/graph.h"

@@ -1,4 +1,4 @@
-// The text format, described in docs/text-format.md.
+// The text format, described in docs/reference/text-format.md.
 #pragma once
 
 #include "base/file.h"

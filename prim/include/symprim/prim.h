@@ -1,5 +1,5 @@
 // Tensor programs: building, reading, differentiating, decomposing and walking them.
-// See docs/embedding.md. Failures follow symprim/base.h.
+// See docs/guides/embedding.md. Failures follow symprim/base.h.
 #ifndef SYMPRIM_PRIM_H
 #define SYMPRIM_PRIM_H
 

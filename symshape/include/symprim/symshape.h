@@ -1,5 +1,5 @@
 // Integer expressions for tensor dims, facts about them, and a prover that never guesses.
-// See docs/symshape.md. Failures follow symprim/base.h.
+// See docs/reference/symshape.md. Failures follow symprim/base.h.
 #ifndef SYMPRIM_SYMSHAPE_H
 #define SYMPRIM_SYMSHAPE_H
 

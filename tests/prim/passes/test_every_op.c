@@ -156,7 +156,7 @@ static void check_split(const example *e) {
 Test(every_op, splits_into_halves_that_give_its_gradient) { for_each_example(check_split); }
 
 static sp_decompose_options least_set_of_the_manual(void) {
-  const char *page = read_whole_file(SOURCE_DIR "/docs/primitives.md");
+  const char *page = read_whole_file(SOURCE_DIR "/docs/reference/primitives.md");
   char *rest = (char *)text_of("%s", strstr(strstr(page, "the least set"), "```") + 3);
   *strchr(rest, '`') = '\0';
   SP_ARRAY(const char *) ops = {0};

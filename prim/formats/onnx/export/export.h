@@ -1,4 +1,4 @@
-// The vocabulary of ONNX export. See docs/onnx-export.md.
+// The vocabulary of ONNX export. See docs/reference/onnx-export.md.
 #pragma once
 
 #include "base/file.h"
