@@ -188,6 +188,9 @@ static bool needs_lucky_data(const sp_shapes *own) {
   return false;
 }
 
+// Such a check is the body's own, so solving the program's sizes does not try it.
+static bool body_checks_dims(const sp_function *f) { return strstr(dump(f), "op=\"scan\""); }
+
 // Parsing bodies that no call names would take most of the time.
 static const char *text_with(const program *p, const char *body) {
   return text_of("%s%s", strchr(body, '@') ? p->functions : "", program_text(p->parameters, body));
@@ -200,7 +203,7 @@ static bool is_welcome(const program *p, const char *body) {
   sp_value result = sp_function_result(f, 0);
   sp_dim symbols[] = {sp_dim_symbol(own, "n"), sp_dim_symbol(own, "d"), sp_dim_symbol(own, "m")};
   bool welcome = f && sp_value_rank(result) <= 4 && !needs_lucky_data(own) &&
-                 sp_shapes_solve(own, 3, symbols, p->scale->sizes) == SP_OK;
+                 !body_checks_dims(f) && sp_shapes_solve(own, 3, symbols, p->scale->sizes) == SP_OK;
   int64_t count = 1, size;
   for (int axis = 0; welcome && axis < sp_value_rank(result); axis++)
     count *= sp_dim_evaluate(sp_value_dim(result, axis), &size) == SP_OK ? size : 50;

@@ -151,11 +151,12 @@ Test(primitives, are_just_these) {
   }
   cr_expect_str_eq(
       names,
-      " concat cond scan while stop_gradient cast abs floor round sqrt exp expm1 log log1p sin cos "
-      "tanh erf add sub mul floor_div mod maximum minimum"
+      " bitcast concat cond scan while stop_gradient cast abs floor round sqrt exp expm1 log log1p "
+      "sin cos "
+      "tanh erf erfc add sub mul floor_div mod maximum minimum"
       " div pow atan2 equal less bitwise_and bitwise_or bitwise_xor where "
       "take_along_axis put_along_axis nonzero reshape transpose"
-      " expand unfold fold matmul sum reduce_max reduce_argmax reduce_as linear_scan "
+      " expand unfold fold matmul sum reduce_prod reduce_max reduce_argmax reduce_as linear_scan "
       "cummax argsort slice unslice get_slice constant arange shape",
       "%s", names);
 }
