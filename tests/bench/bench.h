@@ -38,6 +38,9 @@ call prepare(const sp_function *function, const char *sizes, sp_backend backend,
 void run_call(void *prepared);
 void release(call *prepared);
 
+double peak_gflops(int threads);  // Of f32, at the widest vectors.
+
+void bench_limits(void);
 void bench_kernels(void);
 void bench_matmul(void);
 void bench_compiler(const char *facts_path);

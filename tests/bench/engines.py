@@ -4,6 +4,7 @@ import functools
 import multiprocessing
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -11,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from steps import STEPS, Array, jax_library, torch_library
+from steps import PROGRAMS, STEPS, Array, jax_library, torch_library
 
-PROGRAMS = Path(__file__).with_name("programs")
 THREADS = 2
 Step = Callable[[], Sequence[Array]]
 Binder = Callable[[list[Array]], Step]  # The last array is the result's gradient.
@@ -97,10 +97,18 @@ def for_onnxruntime(path: str) -> Binder:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
+    options.intra_op_num_threads, options.log_severity_level = THREADS, 3
     session = onnxruntime.InferenceSession(path, options)
     names = [x.name for x in session.get_inputs()]
     return lambda arrays: functools.partial(session.run, None, dict(zip(names, arrays, strict=True)))
+
+
+def for_openvino(path: str) -> Binder:
+    import openvino
+
+    settings = {"INFERENCE_NUM_THREADS": THREADS, "INFERENCE_PRECISION_HINT": "f32"}
+    request = openvino.compile_model(path, "CPU", settings).create_infer_request()
+    return lambda arrays: lambda: request.infer(arrays, share_inputs=True).to_tuple()
 
 
 ENGINES: dict[str, Callable[[str], Binder]] = {
@@ -109,6 +117,7 @@ ENGINES: dict[str, Callable[[str], Binder]] = {
     "inductor": for_inductor,
     "xla": for_xla,
     "onnxruntime": for_onnxruntime,
+    "openvino": for_openvino,
 }
 binders: dict[str, Binder] = {}
 current: list[Step] = []
@@ -116,6 +125,7 @@ current: list[Step] = []
 
 def start(engine: str, name: str, arrays: list[Array]) -> tuple[float, list[Array]]:
     """Makes this the step to time, and gives the first call's seconds and results."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # So OpenVINO reports nothing.
     __import__({"eager": "torch", "inductor": "torch", "xla": "jax"}.get(engine, engine))
     began = time.perf_counter()
     if name not in binders:
@@ -149,14 +159,21 @@ def tracing_seconds(engine: str) -> float:
     return median_seconds(lambda: jax.make_jaxpr(jax_step("transformer_block"))(*types))
 
 
+def interpreter_start_seconds() -> float:
+    import symprim
+
+    text = (PROGRAMS / "transformer_block.prim").read_text()
+    return median_seconds(lambda: symprim.parse(text).grad().compile(THREADS, backend="interpreter"))
+
+
+def status_megabytes(field: str) -> float:
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+
 def peak_megabytes(engine: str, name: str, arrays: list[Array]) -> float:
     """How far one step raises the resident memory of a process that has only compiled it."""
-
-    def status(field: str) -> int:
-        return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
-
     step = ENGINES[engine](name)(arrays)
     Path("/proc/self/clear_refs").write_text("5")
-    before = status("VmRSS")
+    before = status_megabytes("VmRSS")
     step()
-    return (status("VmHWM") - before) / 1024
+    return status_megabytes("VmHWM") - before

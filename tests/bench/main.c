@@ -1,4 +1,4 @@
-// usage: symprim_bench [kernels | matmul | compiler [FACTS]]
+// usage: symprim_bench [limits | kernels | matmul | compiler [FACTS]]
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -130,6 +130,7 @@ static void free_memory(void *user, void *memory) {
 
 int main(int argc, char **argv) {
   context = sp_context_new(&(sp_allocator){allocate, free_memory});
+  if (argc < 2 || strcmp(argv[1], "limits") == 0) bench_limits();
   if (argc < 2 || strcmp(argv[1], "kernels") == 0) bench_kernels();
   if (argc < 2 || strcmp(argv[1], "matmul") == 0) bench_matmul();
   if (argc < 2 || strcmp(argv[1], "compiler") == 0) bench_compiler(argc > 2 ? argv[2] : NULL);

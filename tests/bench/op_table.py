@@ -10,24 +10,23 @@ from torch.nn import functional as f
 SIZES = {"n": 1024, "d": 768, "k": 256, "e": 32, "b": 8, "c": 64, "h": 56, "w": 56, "s": 128}
 # Each operand's type, and the range of its elements.
 OPERANDS: dict[str, tuple[str, float, float]] = {
-    "x": ("f32[n, d]", -2, 2), "z": ("f32[n, d]", -2, 2), "u": ("f32[n, d]", 0.05, 0.95), "v": ("f32[n, d]", 0.05, 0.95),
-    "near1": ("f32[n, d]", 0.9, 1.1), "big": ("f32[n, d]", 1.5, 9), "row": ("f32[d]", -2, 2), "row2": ("f32[d]", -2, 2),
-    "column": ("f32[n]", -2, 2), "left": ("f32[n, k]", -1, 1), "right": ("f32[k, d]", -1, 1), "small": ("f32[e, e]", -1, 1),
-    "small2": ("f32[e, e]", -1, 1), "line": ("f32[n * d]", -1, 1), "line2": ("f32[n * d]", -1, 1),
-    "thin": ("f32[n, 1, d]", -2, 2), "eight": ("f32[8, n, k]", -2, 2), "upper": ("f32[n // 2, d]", -2, 2),
-    "ma": ("f32[c, s, s]", -1, 1), "mb": ("f32[c, s, s]", -1, 1), "mc": ("f32[c, s, s]", -1, 1),
-    "q": ("f32[b, b, s, c]", -1, 1), "key": ("f32[b, b, s, c]", -1, 1), "value": ("f32[b, b, s, c]", -1, 1),
-    "cos": ("f32[s, c // 2]", -1, 1), "sin": ("f32[s, c // 2]", -1, 1),
-    "image": ("f32[b, c, h, w]", -2, 2), "filters": ("f32[c, c, 3, 3]", -1, 1), "gain": ("f32[c]", 0.5, 2),
-    "bias": ("f32[c]", -1, 1), "grid": ("f32[b, h, w, 2]", -1, 1), "windows": ("f32[n, k, 4]", -1, 1),
-    "steps": ("f32[e, b, s]", -1, 1), "w1": ("f32[1, k, s]", -0.1, 0.1), "r1": ("f32[1, k, k]", -0.1, 0.1),
-    "w3": ("f32[1, 3 * k, s]", -0.1, 0.1), "r3": ("f32[1, 3 * k, k]", -0.1, 0.1),
-    "w4": ("f32[1, 4 * k, s]", -0.1, 0.1), "r4": ("f32[1, 4 * k, k]", -0.1, 0.1),
-    "p": ("bool[n, d]", 0, 2), "r": ("bool[n, d]", 0, 2), "i": ("i32[n, d]", 0, 1000),
-    "j": ("i32[n, d]", 1, 20), "labels": ("i64[n]", 0, 768), "order": ("i64[n // 2]", 0, 512), "picks": ("i64[n, k]", 0, 768),
-    "orders": ("i64[n // 2, 1]", 0, 512), "seed": ("i64[]", 0, 9), "scale": ("f32[]", 0.01, 0.02),
-    "bytes": ("u8[n, d]", 0, 256), "ia": ("i8[n, k]", -50, 50), "ib": ("i8[k, d]", -50, 50),
-    "iimage": ("u8[b, c, h, w]", 0, 9), "ifilters": ("i8[c, c, 3, 3]", -9, 9),
+    "x": ("f32[n, d]", -2, 2), "z": ("f32[n, d]", -2, 2), "u": ("f32[n, d]", 0.05, 0.95),
+    "v": ("f32[n, d]", 0.05, 0.95), "near1": ("f32[n, d]", 0.9, 1.1), "big": ("f32[n, d]", 1.5, 9),
+    "row": ("f32[d]", -2, 2), "row2": ("f32[d]", -2, 2), "column": ("f32[n]", -2, 2), "left": ("f32[n, k]", -1, 1),
+    "right": ("f32[k, d]", -1, 1), "small": ("f32[e, e]", -1, 1), "small2": ("f32[e, e]", -1, 1),
+    "line": ("f32[n * d]", -1, 1), "line2": ("f32[n * d]", -1, 1), "thin": ("f32[n, 1, d]", -2, 2),
+    "eight": ("f32[8, n, k]", -2, 2), "upper": ("f32[n // 2, d]", -2, 2), "ma": ("f32[c, s, s]", -1, 1),
+    "mb": ("f32[c, s, s]", -1, 1), "mc": ("f32[c, s, s]", -1, 1), "q": ("f32[b, b, s, c]", -1, 1),
+    "key": ("f32[b, b, s, c]", -1, 1), "value": ("f32[b, b, s, c]", -1, 1), "cos": ("f32[s, c // 2]", -1, 1),
+    "sin": ("f32[s, c // 2]", -1, 1), "image": ("f32[b, c, h, w]", -2, 2), "filters": ("f32[c, c, 3, 3]", -1, 1),
+    "gain": ("f32[c]", 0.5, 2), "bias": ("f32[c]", -1, 1), "grid": ("f32[b, h, w, 2]", -1, 1),
+    "windows": ("f32[n, k, 4]", -1, 1), "steps": ("f32[e, b, s]", -1, 1), "w1": ("f32[1, k, s]", -0.1, 0.1),
+    "r1": ("f32[1, k, k]", -0.1, 0.1), "w3": ("f32[1, 3 * k, s]", -0.1, 0.1), "r3": ("f32[1, 3 * k, k]", -0.1, 0.1),
+    "w4": ("f32[1, 4 * k, s]", -0.1, 0.1), "r4": ("f32[1, 4 * k, k]", -0.1, 0.1), "p": ("bool[n, d]", 0, 2),
+    "r": ("bool[n, d]", 0, 2), "i": ("i32[n, d]", 0, 1000), "j": ("i32[n, d]", 1, 20), "labels": ("i64[n]", 0, 768),
+    "order": ("i64[n // 2]", 0, 512), "picks": ("i64[n, k]", 0, 768), "orders": ("i64[n // 2, 1]", 0, 512),
+    "seed": ("i64[]", 0, 9), "scale": ("f32[]", 0.01, 0.02), "bytes": ("u8[n, d]", 0, 256), "ia": ("i8[n, k]", -50, 50),
+    "ib": ("i8[k, d]", -50, 50), "iimage": ("u8[b, c, h, w]", 0, 9), "ifilters": ("i8[c, c, 3, 3]", -9, 9),
     "blocks": ("i8[d, 8, 32]", -50, 50), "scales": ("f32[d, 8]", 0.01, 0.02),
 }  # fmt: skip
 
@@ -91,11 +90,11 @@ RANDOM: dict[str, Peer] = {
 
 # "a, b = " before a call says how many results it has; the first is compared, and has the gradient.
 CALLS: dict[str, Peer] = {
-    **alike("x", "abs atan asinh ceil cos cosh elu erf erfc exp expm1 floor gelu glu hardsigmoid hardswish isfinite isinf "
-            "isnan leaky_relu mish neg relu relu6 round selu sigmoid sign silu sin sinh softplus softsign square tanh "
-            "tril triu trunc flatten diagonal", log_sigmoid=f.logsigmoid, assign=t.clone, stop_gradient=t.detach,
-            shape=lambda x: t.tensor(x.shape), numel=lambda x: t.tensor(x.numel()), sort=lambda x: x.sort(stable=True)[0],
-            argsort=lambda x: x.argsort(stable=True)),
+    **alike("x", "abs atan asinh ceil cos cosh elu erf erfc exp expm1 floor gelu glu hardsigmoid hardswish isfinite "
+            "isinf isnan leaky_relu mish neg relu relu6 round selu sigmoid sign silu sin sinh softplus softsign square "
+            "tanh tril triu trunc flatten diagonal", log_sigmoid=f.logsigmoid, assign=t.clone, stop_gradient=t.detach,
+            shape=lambda x: t.tensor(x.shape), numel=lambda x: t.tensor(x.numel()),
+            sort=lambda x: x.sort(stable=True)[0], argsort=lambda x: x.argsort(stable=True)),
     **alike("u", "acos asin atanh log log10 log1p log2 logit reciprocal rsqrt sqrt tan"),
     **alike("big", "acosh lgamma", polygamma=t.digamma),
     **alike("x, z", "add sub mul atan2 fmax fmin hypot logaddexp maximum minimum greater greater_equal less less_equal "
@@ -161,7 +160,8 @@ CALLS: dict[str, Peer] = {
     "antialiased_resize(%image, sizes=[h // 2, w // 2])":
         lambda image: f.interpolate(image, scale_factor=0.5, mode="bilinear", antialias=True),
     "arange(end=n * d)": lambda x: t.arange(x.numel()),
-    "as_strided(%x, shape=[n, d // 2], strides=[d, 2])": lambda x: x.as_strided((len(x), x.shape[1] // 2), (x.shape[1], 2)),
+    "as_strided(%x, shape=[n, d // 2], strides=[d, 2])":
+        lambda x: x.as_strided((len(x), x.shape[1] // 2), (x.shape[1], 2)),
     "avg_pool(%image, kernel=2, stride=2)": lambda image: f.avg_pool2d(image, 2),
     "bitcast(%x, dtype=i32)": lambda x: x.view(t.int32),
     "cast(%x, dtype=f16)": lambda x: x.half(),
@@ -181,14 +181,17 @@ CALLS: dict[str, Peer] = {
     "max_pool(%image, kernel=2, stride=2)": lambda image: f.max_pool2d(image, 2),
     'median(%x, axis=1, mode="min")': lambda x: x.median(1)[0],
     "one_hot(%labels, classes=d, dtype=i64)": lambda labels, x: f.one_hot(labels, x.shape[1]),
-    'pad(%image, before=[0, 0, 2, 2], after=[0, 0, 2, 2], mode="reflect")': lambda image: f.pad(image, [2] * 4, "reflect"),
+    'pad(%image, before=[0, 0, 2, 2], after=[0, 0, 2, 2], mode="reflect")':
+        lambda image: f.pad(image, [2] * 4, "reflect"),
     'put_along_axis(%x, %picks, %left, axis=1, reduce="add")': lambda x, picks, left: x.scatter_add(1, picks, left),
     "repeat_interleave(%x, repeats=2, axis=1)": lambda x: x.repeat_interleave(2, 1),
     "reshape(%x, shape=[d, n])": lambda x: x.reshape(x.shape[::-1]),
-    'resize(%image, sizes=[2 * h, 2 * w], mode="linear")': lambda image: f.interpolate(image, scale_factor=2, mode="bilinear"),
+    'resize(%image, sizes=[2 * h, 2 * w], mode="linear")':
+        lambda image: f.interpolate(image, scale_factor=2, mode="bilinear"),
     "roll(%x, shifts=[3], axes=[1])": lambda x: x.roll(3, 1),
     "scale(%x, scale=2, bias=1)": lambda x: x * 2 + 1,
-    'scatter_reduce(%x, %picks, %left, axis=1, reduce="max")': lambda x, picks, left: x.scatter_reduce(1, picks, left, "amax"),
+    'scatter_reduce(%x, %picks, %left, axis=1, reduce="max")':
+        lambda x, picks, left: x.scatter_reduce(1, picks, left, "amax"),
     "searchsorted(%order, %picks)": lambda order, picks: t.searchsorted(order, picks),
     "slice(%x, axes=[1], starts=[1], ends=[-1])": lambda x: x[:, 1:-1],
     "slice_scatter(%x, %upper, axis=0, start=0, end=n // 2)": lambda x, upper: x.slice_scatter(upper, 0, 0, len(upper)),
@@ -198,7 +201,8 @@ CALLS: dict[str, Peer] = {
     "transpose(%x, perm=[1, 0])": lambda x: x.t(),
     "unfold(%x, axis=1, size=4, step=2)": lambda x: x.unfold(1, 4, 2),
     "unslice(%x, axes=[1], starts=[1], sizes=[d + 2])": unslice,
-    "window_mean(%image, kernel=3, stride=2, padding=1)": lambda image: f.avg_pool2d(image, 3, 2, 1, count_include_pad=False),
+    "window_mean(%image, kernel=3, stride=2, padding=1)":
+        lambda image: f.avg_pool2d(image, 3, 2, 1, count_include_pad=False),
     "zeta(%big, %near1)": lambda big, near1: t.special.zeta(big.detach(), near1.detach()),
     "a, b, c = dynamic_quantize(%x)": dynamic_quantize,
     "a, b = kthvalue(%x, k=100)": lambda x: x.kthvalue(100)[0],
@@ -212,7 +216,8 @@ CALLS: dict[str, Peer] = {
     "a, b = rnn(%steps, %w1, %r1)": lambda steps, w1, r1: recurrent(t.rnn_tanh, steps, w1, r1, [0])[:, None],
     "a, b = gru(%steps, %w3, %r3, linear_before_reset=true)":
         lambda steps, w3, r3: recurrent(t.gru, steps, w3, r3, [1, 0, 2])[:, None],
-    "a, b, c = lstm(%steps, %w4, %r4)": lambda steps, w4, r4: recurrent(t.lstm, steps, w4, r4, [0, 2, 3, 1], 2)[:, None],
+    "a, b, c = lstm(%steps, %w4, %r4)":
+        lambda steps, w4, r4: recurrent(t.lstm, steps, w4, r4, [0, 2, 3, 1], 2)[:, None],
     **RANDOM,
 }  # fmt: skip
 

@@ -1,9 +1,14 @@
 """The programs in programs/, written once more for PyTorch and JAX."""
 
+import re
 from collections.abc import Callable
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
+PROGRAMS = Path(__file__).with_name("programs")
 Array = Any
 Library = SimpleNamespace
 
@@ -25,6 +30,8 @@ def torch_library() -> Library:
         rms_norm=lambda x, gain: functional.rms_norm(x, gain.shape, gain, 1e-6),
         cross_entropy=functional.cross_entropy,
         attention=functional.scaled_dot_product_attention,
+        conv=functional.conv2d,
+        batch_norm=lambda x, gain, bias: functional.batch_norm(x, None, None, gain, bias, training=True),
     )
 
 
@@ -75,6 +82,15 @@ def transformer_block(lib: Library, tokens: Array, *weights: Array) -> Array:
     return middle + lib.gelu(lib.layer_norm(middle, gain, bias) @ widen) @ narrow
 
 
+def conv_block(lib: Library, image: Array, first: Array, second: Array, gain: Array, bias: Array) -> Array:
+    inner = lib.silu(lib.batch_norm(lib.conv(image, first, padding=1), gain, bias))
+    return lib.conv(inner, second, padding=1) + image
+
+
+def separable_conv(lib: Library, image: Array, depthwise: Array, pointwise: Array) -> Array:
+    return lib.conv(lib.gelu(lib.conv(image, depthwise, padding=1, groups=96)), pointwise)
+
+
 FUSED: dict[str, Callable[..., Array]] = {
     "concat": lambda lib, *parts: lib.join(parts, 0),
     "swiglu": swiglu,
@@ -90,4 +106,27 @@ PRODUCTS: dict[str, Callable[..., Array]] = {
     "mlp": lambda lib, rows, widen, bias, narrow: lib.gelu(lib.linear(rows, widen, bias)) @ narrow,
     "transformer_block": transformer_block,
 }
-STEPS = FUSED | PRODUCTS
+# These are timed beside PyTorch alone.
+LAYERS: dict[str, Callable[..., Array]] = {
+    "conv_block": conv_block,
+    "separable_conv": separable_conv,
+    "strided_conv": lambda lib, image, filters: lib.silu(lib.conv(image, filters, stride=2, padding=2)),
+    "causal_attention": lambda lib, q, k, v: lib.attention(q, k, v, is_causal=True),
+    "capped_attention": lambda lib, q, k, v: lib.softmax(lib.tanh(q @ k.mT * 0.0125) * 10) @ v,
+    "classifier_loss": lambda lib, rows, classes, labels: lib.cross_entropy(rows @ classes, labels),
+}
+STEPS = FUSED | PRODUCTS | LAYERS
+
+
+def random_arrays(name: str, sizes: dict[str, int]) -> list[Array]:
+    """A step's inputs, and its result's gradient. A matrix with fixed dims is a weight, and is small."""
+    import symprim
+
+    header = str(symprim.load(PROGRAMS / f"{name}.prim").grad()).partition("\n")[0]
+    random, arrays = np.random.default_rng(0), []
+    for dtype, dims in re.findall(r"(f32|i64)\[(.*?)\]", header):
+        shape = eval(f"[{dims}]", {"max": max, **sizes})
+        scale = 0.05 if re.fullmatch(r"\d+(, \d+)+", dims) else 1
+        values = random.integers(0, 768, shape) if dtype == "i64" else random.normal(0, scale, shape)
+        arrays.append(np.asarray(values, np.int64 if dtype == "i64" else np.float32))
+    return arrays
