@@ -1,5 +1,6 @@
 // Composites that find elements by sorting them.
 #include "prim/ops/formulas.h"
+#include "prim/rules/control.h"
 
 static sp_value along(const char *op, sp_value x, int axis) {
   return SP_OP(x->function, op, SP_ARG(x), SP_ATTR("axis", axis));
@@ -46,6 +47,12 @@ static sp_values mode(const sp_call *call) {
   return results;
 }
 
+// How often each number occurs in the vector `run`.
+static sp_value run_lengths(sp_value run, sp_shape runs) {
+  sp_value ones = sp_full(run->function, SP_I64, sp_shape_of(run), SP_ARG(1));
+  return sp_put(sp_full(run->function, SP_I64, runs, SP_ARG(0)), run, ones, 0, "add");
+}
+
 static sp_values unique(const sp_call *call) {
   sp_function *f = call->function;
   sp_value given = sp_input(call, "x"), x = flat(given);
@@ -54,13 +61,63 @@ static sp_values unique(const sp_call *call) {
   sp_value is_first = sp_equal(sp_place_in_run(x, 0), 0);
   sp_value distinct = SP_OP(f, "masked_select", SP_ARG(x), SP_ARG(is_first));
   sp_value run = sp_sub(along("cumsum", sp_cast(is_first, SP_I64), 0), 1);
-  sp_value ones = sp_full(f, SP_I64, sp_shape_of(x), SP_ARG(1));
-  sp_value counts =
-      sp_put(sp_full(f, SP_I64, sp_shape_of(distinct), SP_ARG(0)), run, ones, 0, "add");
+  sp_value counts = run_lengths(run, sp_shape_of(distinct));
   if (order) run = unsorted(run, order, 0);
   sp_values results = sp_one_value(distinct);
   SP_PUSH(&f->arena, &results, sp_reshape(run, sp_shape_of(given)));
   SP_PUSH(&f->arena, &results, counts);
+  return results;
+}
+
+// The order of the columns of a matrix, compared from the top: a stable sort by each row, from the
+// bottom up.
+static sp_value lexical_order(sp_value keys) {
+  sp_function *f = keys->function;
+  sp_values operands = sp_one_value(sp_iota(f, sp_size(keys, 1), 0, 1));
+  SP_PUSH(&f->arena, &operands, keys);
+  sp_function *body = sp_open_scope(f, "sort_by_row", sp_slots_for(operands, 1, 1)).f;
+  sp_value order = body->parameters.items[0], row = body->parameters.items[1];
+  sp_name_value(order, "order");
+  sp_name_value(row, "row");
+  sp_add_result(body, sp_take(order, along("argsort", sp_take(row, order, 0), 0), 0));
+  sp_loop loop = {.body = body, .carries = 1, .scanned = 1, .is_reversed = true};
+  sp_value sorted = sp_apply_loop(f, &loop, operands).items[0];
+  sp_discard_body(body);
+  return sorted;
+}
+
+static sp_value slices_at(sp_value x, sp_value indices, int axis) {
+  return SP_OP(x->function, "gather", SP_ARG(x), SP_ARG(indices), SP_ATTR("axis", axis));
+}
+
+// For each column of `keys` in that order, whether it is the first or differs from the one before.
+static sp_value starts_run(sp_value keys, sp_value order) {
+  sp_value place = sp_iota(order->function, sp_size(order, 0), 0, 1);
+  sp_value earlier = sp_take(order, sp_maximum(sp_sub(place, 1), 0), 0);
+  sp_value differs = sp_not(sp_equal(slices_at(keys, order, 1), slices_at(keys, earlier, 1)));
+  return sp_or(sp_equal(place, 0), sp_reduce_max(differs, SP_AXIS(0), false));
+}
+
+static sp_values unique_slices(const sp_call *call) {
+  sp_function *f = call->function;
+  sp_require_rank(call, "x", 1, SP_MAX_RANK);
+  sp_value x = sp_input(call, "x");
+  int axis = sp_axis_of(call);
+  sp_dim length = sp_count(x, SP_AXES(0, x->rank) & ~SP_AXIS(axis));
+  sp_value keys = sp_reshape(sp_move_axis(sp_stop_gradient(x), axis, x->rank - 1),
+                             SP_SHAPE(f, length, sp_size(x, axis)));
+  sp_value order = lexical_order(keys), is_first = starts_run(keys, order);
+  sp_value firsts = SP_BINARY("masked_select", order, is_first);
+  sp_value run = sp_sub(along("cumsum", sp_cast(is_first, SP_I64), 0), 1);
+  if (!sp_flag_attr(call, "sorted")) {
+    sp_value by_place = along("argsort", firsts, 0);
+    run = sp_take(unsorted(sp_iota(f, sp_size(firsts, 0), 0, 1), by_place, 0), run, 0);
+    firsts = sp_take(firsts, by_place, 0);
+  }
+  sp_values results = sp_one_value(slices_at(x, firsts, axis));
+  SP_PUSH(&f->arena, &results, firsts);
+  SP_PUSH(&f->arena, &results, unsorted(run, order, 0));
+  SP_PUSH(&f->arena, &results, run_lengths(run, sp_shape_of(firsts)));
   return results;
 }
 
@@ -76,5 +133,9 @@ static const sp_op_spec ops[] = {
      "The distinct elements in order, the place of each of x's among them, and their counts. If "
      "consecutive, nothing is sorted, and only neighbours merge.",
      "%x: i32[n, d] | unique(%x)", .list_rule = unique},
+    {"unique_slices", "x: any, *, axis: int = 0, sorted: flag = true",
+     "The distinct slices along the axis, in lexical order or else as they first occur. Then where "
+     "each first occurs, the place of each of x's among them, and their counts.",
+     "%x: i32[n, d] | unique_slices(%x)", .list_rule = unique_slices},
 };
 SP_OP_FAMILY(search, ops);

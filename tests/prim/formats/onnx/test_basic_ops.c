@@ -179,3 +179,22 @@ Test(onnx, gradients_at_the_edges) {
     expect_run(keep(sp_grad(f, 0, NULL)), SP_BACKEND_REFERENCE, c->inputs, c->results, c->body);
   }
 }
+
+Test(onnx_basic_ops, find_distinct_elements_multiply_and_reread_bits) {
+  static const onnx_case cases[] = {
+      {11, "x: f32[n, d]",
+       "y, at, inverse, counts = Unique(x, sorted=0); return y, at, inverse, counts", NULL,
+       "[[2, 1], [1, 3]]", "[2, 1, 3]; [0, 1, 3]; [0, 1, 1, 2]; [1, 2, 1]"},
+      {11, "x: i64[n, d]", "y = Unique(x, axis=-1); return y", NULL, "[[1, 0, 1], [2, 5, 2]]",
+       "[[0, 1], [5, 2]]"},
+      {16, "x: f32[n], i: i64[k], v: f32[k]",
+       "y = ScatterElements(x, i, v, reduction=\"mul\"); return y", "f32[n]",
+       "[1, 2]; [1, -1]; [3, 5]", "[1, 30]"},
+      {16, "x: f32[n, 2], i: i64[k, 1], v: f32[k, 2]",
+       "y = ScatterND(x, i, v, reduction=\"mul\"); return y", NULL,
+       "[[1, 2], [3, 4]]; [[0], [0]]; [[2, 3], [5, 0]]", "[[10, 0], [3, 4]]"},
+      {26, "x: f32[n]", "y = BitCast(x, to=6); return y", "i32[n]", "[1]", "[1065353216]"},
+      {26, "x: f32[n]", "y = BitCast(x, to=7); return y", NULL, NULL, "error: BitCast f32 i64"},
+  };
+  expect_onnx_cases(cases, SP_COUNT(cases));
+}

@@ -127,3 +127,30 @@ Test(onnx_images, sample_on_grids) {
   };
   expect_onnx_cases(cases, SP_COUNT(cases));
 }
+
+Test(onnx_images, detect_objects) {
+  static const onnx_case cases[] = {
+      {11, "b: f32[1, k, 4], s: f32[1, 1, k], most: i64[1], t: f32[1], least: f32[1] = [0.5]",
+       "y = NonMaxSuppression(b, s, most, t, least, center_point_box=1); return y", NULL,
+       "[[[0, 0, 2, 2], [1, 0, 2, 2], [2, 0, 2, 2], [9, 9, 1, 1]]]; [[[1, 2, 3, 0]]]; [5]; [0.3]",
+       "[[0, 0, 2], [0, 0, 0]]"},
+      {11, "b: f32[1, k, 4], s: f32[1, 1, k]", "y = NonMaxSuppression(b, s); return y", NULL,
+       "[[[0, 0, 1, 1]]]; [[[1]]]", "zeros(0, 3)"},
+      {11, "b: f32[1, k, 4], s: f32[1, 1, k], t: f32[1]",
+       "y = NonMaxSuppression(b, s, _, t); return y", NULL, "[[[0, 0, 1, 1]]]; [[[1]]]; [2]",
+       "error: iou_threshold"},
+      {11, "b: f32[1, k, 4], s: f32[1, 1, k], t: f32[1] = [-1]",
+       "y = NonMaxSuppression(b, s, _, t); return y", NULL, "[[[0, 0, 1, 1]]]; [[[1]]]",
+       "error: iou_threshold"},
+      {11, "b: f32[1, k, 4], s: f32[1, 1, k], t: f32[] = -1.0",
+       "y = NonMaxSuppression(b, s, _, t); return y", NULL, NULL, "error: iou_threshold"},
+      // Opset 16 moved the boxes by half a pixel.
+      {10, "x: f32[n, c, h, w], b: f32[k, 4], i: i64[k]",
+       "y = RoiAlign(x, b, i, output_width=2); return y", "f32[k, c, 1, 2]",
+       "[[[[1, 2, 4]]]]; [[0, 0, 2, 1]]; [0]", "[[[[1.5, 3]]]]"},
+      {16, "x: f32[n, c, h, w], b: f32[k, 4], i: i64[k]",
+       "y = RoiAlign(x, b, i, output_width=2); return y", NULL,
+       "[[[[1, 2, 4]]]]; [[0, 0, 2, 1]]; [0]", "[[[[1, 2]]]]"},
+  };
+  expect_onnx_cases(cases, SP_COUNT(cases));
+}

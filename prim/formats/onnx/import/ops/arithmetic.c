@@ -141,6 +141,12 @@ static sp_value cast_like(const sp_onnx_node *node) {
   return cast_to(node, sp_onnx_input(node, 1)->dtype);
 }
 
+static sp_value bit_cast(const sp_onnx_node *node) {
+  sp_onnx_required_int(node, "to");
+  return SP_OP(node->f, "bitcast", SP_ARG(sp_onnx_input(node, 0)),
+               SP_ATTR("dtype", sp_dtype_arg(sp_onnx_dtype(node, "to", SP_F32))));
+}
+
 static const sp_onnx_op ops[] = {
     {"Abs", sp_onnx_direct, "abs"},
     {"Acos", sp_onnx_direct, "acos"},
@@ -151,6 +157,7 @@ static const sp_onnx_op ops[] = {
     {"Asinh", sp_onnx_direct, "asinh", .since = 9},
     {"Atan", sp_onnx_direct, "atan"},
     {"Atanh", sp_onnx_direct, "atanh", .since = 9},
+    {"BitCast", bit_cast, .since = 26},
     {"BitShift", bit_shift, .since = 11},
     {"BitwiseAnd", sp_onnx_direct, "bitwise_and", .since = 18},
     {"BitwiseNot", sp_onnx_direct, "bitwise_not", .since = 18},

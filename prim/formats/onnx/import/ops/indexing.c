@@ -1,7 +1,7 @@
 // Ops that read or write at indices.
 #include "prim/formats/onnx/import/import.h"
 
-enum { ASSIGN, ADD, MAX, MIN };
+enum { ASSIGN, ADD, MAX, MIN, MUL };
 
 static sp_value flat(sp_value x) { return sp_reshape(x, SP_SHAPE(x->function, sp_numel(x))); }
 
@@ -47,7 +47,7 @@ static sp_value gather_nd(const sp_onnx_node *node) {
 }
 
 static int reduction_of(const sp_onnx_node *node) {
-  return SP_ONNX_CHOICE(node, "reduction", "none", "add", "max", "min");
+  return SP_ONNX_CHOICE(node, "reduction", "none", "add", "max", "min", "mul");
 }
 
 // Of repeated indices the last is assigned, so the values go in with the winner last. The keys are
@@ -64,11 +64,19 @@ static sp_value put_extremes(sp_value x, sp_value indices, sp_value values, int 
   return reduction == MAX ? sp_maximum(x, winners) : sp_minimum(x, winners);
 }
 
+// For the reductions that put_along_axis lacks.
+static sp_value put_reduced(sp_value x, sp_value indices, sp_value values, int axis,
+                            int reduction) {
+  if (reduction != MUL) return put_extremes(x, indices, values, axis, reduction);
+  return SP_OP(x->function, "scatter_reduce", SP_ARG(x), SP_ARG(indices), SP_ARG(values),
+               SP_ATTR("axis", axis), SP_ATTR("reduce", "prod"));
+}
+
 static sp_value scatter_elements(const sp_onnx_node *node) {
   sp_value x = sp_onnx_input(node, 0), indices = sp_onnx_input(node, 1);
   sp_value values = sp_onnx_input(node, 2);
   int axis = sp_onnx_axis_attr(node, 0, x->rank), reduction = reduction_of(node);
-  if (reduction >= MAX) return put_extremes(x, indices, values, axis, reduction);
+  if (reduction >= MAX) return put_reduced(x, indices, values, axis, reduction);
   return sp_put(x, indices, values, axis, reduction == ADD ? "add" : "assign");
 }
 
@@ -83,7 +91,7 @@ static sp_value scatter_nd(const sp_onnx_node *node) {
   sp_value positions = sp_reshape(sp_iota(node->f, sp_numel(x), 0, 1), sp_shape_of(x));
   sp_value targets = SP_BINARY("gather_nd", positions, indices);
   sp_require_shape(values, sp_shape_of(targets), "the updates must fit the indices");
-  return sp_reshape(put_extremes(flat(x), flat(targets), flat(values), 0, reduction),
+  return sp_reshape(put_reduced(flat(x), flat(targets), flat(values), 0, reduction),
                     sp_shape_of(x));
 }
 
@@ -148,6 +156,15 @@ static sp_value compress(const sp_onnx_node *node) {
   return gather_along(x, flat(sp_unary("nonzero", condition)), sp_onnx_axis_attr(node, 0, x->rank));
 }
 
+static void unique(const sp_onnx_node *node) {
+  sp_value x = sp_onnx_input(node, 0);
+  if (!sp_onnx_has(node, "axis")) x = flat(x);
+  sp_values results = SP_OPS(node->f, "unique_slices", SP_ARG(x),
+                             SP_ATTR("axis", sp_onnx_axis_attr(node, 0, x->rank)),
+                             SP_ATTR("sorted", sp_onnx_flag(node, "sorted", true)));
+  for (int i = 0; i < results.count; i++) sp_onnx_set_output(node, i, results.items[i]);
+}
+
 static const sp_onnx_op ops[] = {
     {"Compress", compress, .since = 9},
     {"Gather", gather},
@@ -160,5 +177,6 @@ static const sp_onnx_op ops[] = {
     {"ScatterElements", scatter_elements, .since = 11},
     {"ScatterND", scatter_nd, .since = 11},
     {"TensorScatter", tensor_scatter, .since = 24},
+    {"Unique", .list_rule = unique, .since = 11},
 };
 SP_ONNX_FAMILY(indexing, ops);
