@@ -24,6 +24,11 @@ typedef enum {
   OPTION_AFTER,
   OPTION_PROFILE,
   OPTION_TRACE,
+  OPTION_OP,
+  OPTION_AGAINST,
+  OPTION_TIMEOUT,
+  OPTION_TRIAL,
+  OPTION_JUNIT,
   OPTION_COUNT,
 } option;
 
@@ -43,6 +48,7 @@ typedef struct {
 
 // options.c. Those that return an int return an exit status.
 int parse_options(invocation *call, int count, char **arguments, unsigned allowed);
+const char *option_name(option which);
 void add_word(words *list, const char *word);
 const char *last_option(const invocation *call, option which);  // NULL if it was not given.
 bool parse_number(const char *text, int64_t *number);           // From 0 up.
@@ -51,6 +57,7 @@ int usage_error(const invocation *call, const char *format, ...)
 int input_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void *allocate(size_t count, size_t size);  // Zeroed. Exits if there is no memory.
 char *format_text(const char *format, ...) __attribute__((format(printf, 1, 2)));
+int make_folders(const char *folder);
 
 // program.c
 int show_error(const invocation *call, const sp_error *error);
@@ -65,6 +72,11 @@ void print_text(const invocation *call, char *text);  // And frees it.
 
 // progress.c
 sp_program *compile_with_progress(const sp_function *function, const sp_compile_options *options);
+void show_progress(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void clear_progress(void);
+
+// inspect.c
+words sorted_op_names(const sp_context *context);  // The caller frees the list, but not the names.
 
 int decompose_command(invocation *call);
 int grad_command(invocation *call);

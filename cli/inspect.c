@@ -1,57 +1,26 @@
-// The commands that answer questions: test, ops and dim.
+// The commands that answer questions: ops and dim.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli.h"
 
-static void print_trial(void *user, const sp_trial *trial) {
-  static const char *const outcomes[] = {"ok", "refused", "FAILED"};
-  printf("%-8s %-24s %-8s %s\n", trial->form, trial->sizes, outcomes[trial->outcome],
-         trial->detail);
-}
-
-static void print_for_shell(const char *word) {
-  fputs(" '", stdout);
-  for (; *word; word++) fputs(*word == '\'' ? "'\\''" : (char[]){*word, '\0'}, stdout);
-  putchar('\'');
-}
-
-static void print_repeat_command(const invocation *call, int64_t seed) {
-  printf("To repeat this: symprim test --seed %lld", (long long)seed);
-  for (option which = OPTION_ASSUME; which <= OPTION_DIM; which++) {
-    for (int i = 0; i < call->options[which].count; i++) {
-      fputs(which == OPTION_DIM ? " --dim" : " --assume", stdout);
-      print_for_shell(call->options[which].items[i]);
-    }
-  }
-  print_for_shell(call->operands.items[0]);
-  putchar('\n');
-}
-
-int test_command(invocation *call) {
-  int64_t seed = 0;
-  if (last_option(call, OPTION_SEED) && !parse_number(last_option(call, OPTION_SEED), &seed))
-    return usage_error(call, "--seed must be an integer from 0 up");
-  sp_function *function = load_program(call, true);
-  if (function) printf("%-8s %-24s %-8s %s\n", "form", "sizes", "outcome", "detail");
-  if (function && sp_sweep(function, (uint64_t)seed, print_trial, NULL) != SP_OK)
-    print_repeat_command(call, seed);
-  sp_function_free(function);
-  fflush(stdout);
-  return finish(call);
-}
-
 static int compare_names(const void *a, const void *b) {
   return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+words sorted_op_names(const sp_context *context) {
+  words names = {sp_op_count(context)};
+  names.items = allocate((size_t)names.count, sizeof *names.items);
+  for (int i = 0; i < names.count; i++) names.items[i] = sp_op_name(context, i);
+  qsort(names.items, (size_t)names.count, sizeof *names.items, compare_names);
+  return names;
+}
+
 static void list_ops(const invocation *call) {
-  int count = sp_op_count(call->context);
-  const char **names = allocate((size_t)count, sizeof *names);
-  for (int i = 0; i < count; i++) names[i] = sp_op_name(call->context, i);
-  qsort(names, (size_t)count, sizeof *names, compare_names);
-  for (int i = 0; i < count; i++) {
+  const words sorted = sorted_op_names(call->context);
+  const char **names = sorted.items;
+  for (int i = 0; i < sorted.count; i++) {
     char *text = sp_op_describe(call->context, names[i]);
     const char *meaning = text ? strchr(text, '\n') + 1 : "";
     printf("%-18s %s  %.*s\n", names[i],

@@ -51,9 +51,19 @@ static const command commands[] = {
      "FILE [--after PASS | -o OUT.c [--prefix NAME]]",
      "Prints the fused kernels as loops, or writes standalone OUT.c and OUT.h.\n"
      "  --after PASS  print what that pass leaves, from translate to plan\n"},
-    {"test", test_command, 1, 1, FACTS | WITH(SEED), "FILE [--seed N]",
+    {"test", test_command, 0, 1,
+     FACTS | WITH(SEED) | WITH(OP) | WITH(OUTPUT) | WITH(AGAINST) | WITH(TIMEOUT) | WITH(TRIAL) |
+         WITH(JUNIT),
+     "(FILE | --op NAME,...) [-o DIR] [--against COMMAND] [--junit OUT] [--seed N]",
      "Runs the program with static, dynamic and mixed dims, at sizes that include 0 and 1:\n"
-     "the back ends against one another, and gradients against finite differences.\n"},
+     "the back ends against one another, and gradients against finite differences.\n"
+     "  --op NAME,...      test the catalogue's cases for these ops; 'all' means every op\n"
+     "  -o DIR             write the trials there as ONNX backend tests, with .prim and .mlir\n"
+     "  --against COMMAND  test another back end: COMMAND FOLDER OUT reads model.onnx, model.mlir\n"
+     "                     or model.prim, and input_K.npy, and writes OUT/K.npy; status 77 skips\n"
+     "  --timeout SECONDS  after which COMMAND counts as hung (60)\n"
+     "  --trial SIZES      make just that trial, such as 'n=3 d==0', where == marks a static dim\n"
+     "  --junit OUT        also write JUnit XML\n"},
     {"ops", ops_command, 0, 1, 0, "[NAME]",
      "Lists the ops, or shows one with its decomposition.\n"},
     {"dim", dim_command, 1, 1, FACTS | WITH(BOUNDS), "EXPR [--bounds]",

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli.h"
 
@@ -30,9 +31,15 @@ static const struct {
     [OPTION_AFTER] = {"--after", VALUE},
     [OPTION_PROFILE] = {"--profile", FLAG},
     [OPTION_TRACE] = {"--trace", VALUE},
+    [OPTION_OP] = {"--op", COMMA_LIST},
+    [OPTION_AGAINST] = {"--against", VALUE},
+    [OPTION_TIMEOUT] = {"--timeout", VALUE},
+    [OPTION_TRIAL] = {"--trial", VALUE},
+    [OPTION_JUNIT] = {"--junit", VALUE},
 };
 
 static void print_error(const char *format, va_list arguments) {
+  clear_progress();
   fputs("symprim: error: ", stderr);
   vfprintf(stderr, format, arguments);
   fputc('\n', stderr);
@@ -71,6 +78,21 @@ char *format_text(const char *format, ...) {
   if (length < 0) exit(input_error("out of memory"));
   return text;
 }
+
+int make_folders(const char *folder) {
+  char *path = format_text("%s/", folder);
+  int status = EXIT_DONE;
+  for (char *slash = path; status == EXIT_DONE && (slash = strchr(slash + 1, '/'));) {
+    *slash = '\0';
+    if (mkdir(path, 0777) != 0 && errno != EEXIST)
+      status = input_error("cannot create '%s': %s", path, strerror(errno));
+    *slash = '/';
+  }
+  free(path);
+  return status;
+}
+
+const char *option_name(option which) { return options[which].name; }
 
 void add_word(words *list, const char *word) {
   const char **items = allocate((size_t)list->count + 1, sizeof *items);

@@ -1,6 +1,7 @@
-// A line on the terminal that counts the seconds of a long compile.
+// A line on the terminal that says how far long work has come.
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
@@ -28,4 +29,22 @@ sp_program *compile_with_progress(const sp_function *function, const sp_compile_
   if (is_counting) pthread_join(counter, NULL);
   sem_destroy(&done);
   return program;
+}
+
+static bool is_shown;
+
+void show_progress(const char *format, ...) {
+  if (!isatty(STDERR_FILENO)) return;
+  va_list arguments;
+  va_start(arguments, format);
+  fputs("\rsymprim: ", stderr);
+  vfprintf(stderr, format, arguments);
+  fputs("\033[K", stderr);
+  va_end(arguments);
+  is_shown = true;
+}
+
+void clear_progress(void) {
+  if (is_shown) fputs("\r\033[K", stderr);
+  is_shown = false;
 }

@@ -1,8 +1,6 @@
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli.h"
@@ -196,19 +194,6 @@ static int execute(job *j) {
       sp_program_run(program, j->input_count, j->inputs, j->result_count, j->results, NULL, &error);
   sp_program_free(program);
   return status == SP_OK ? EXIT_DONE : show_error(j->call, &error);
-}
-
-static int make_folders(const char *folder) {
-  char *path = format_text("%s/", folder);
-  int status = EXIT_DONE;
-  for (char *slash = path; status == EXIT_DONE && (slash = strchr(slash + 1, '/'));) {
-    *slash = '\0';
-    if (mkdir(path, 0777) != 0 && errno != EEXIST)
-      status = input_error("cannot create '%s': %s", path, strerror(errno));
-    *slash = '/';
-  }
-  free(path);
-  return status;
 }
 
 static int save_results(const job *j, const char *folder) {

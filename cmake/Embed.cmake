@@ -1,5 +1,6 @@
-# Writes OUTPUT, which lists each of FILES with its path from FOLDER on and its text.
-set(code "#include \"lower/backend/c/source.h\"\nconst sp_runtime_file sp_runtime_files[] = {\n")
+# Writes OUTPUT, which lists each of FILES with its path from FOLDER on and its text. The list is an
+# array of TYPE, which HEADER declares under that name with an s.
+set(code "#include \"${HEADER}\"\nconst ${TYPE} ${TYPE}s[] = {\n")
 foreach(path IN LISTS FILES)
   file(READ ${path} text)
   string(REPLACE "#pragma once\n" "" text "${text}")

@@ -1,11 +1,12 @@
 symprim_add_objects(lower *.c api/*.c backend/prebuilt.c backend/weights.c backend/c/*.c backend/interpreter/operations.c fuse/*.c graph/*.c
-                    host/*.c loop/*.c plan/*.c prepare/*.c prepare/chains/*.c translate/*.c)
+                    host/*.c loop/*.c plan/*.c prepare/*.c prepare/chains/*.c sweep/*.c translate/*.c)
 target_compile_definitions(symprim_lower_objects PRIVATE CONTRACTION_IS_OFF)
 
 file(GLOB_RECURSE runtime CONFIGURE_DEPENDS runtime/*)
 add_custom_command(OUTPUT runtime_text.c DEPENDS ${runtime} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake VERBATIM
                    COMMAND ${CMAKE_COMMAND} "-DFILES=${runtime}" -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/runtime
-                           -DOUTPUT=runtime_text.c -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+                           -DHEADER=lower/backend/c/source.h -DTYPE=sp_runtime_file -DOUTPUT=runtime_text.c
+                           -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 target_sources(symprim_lower_objects PRIVATE runtime_text.c)
 
 # The runtime and the interpreter's handlers are built for each vector extension, and one is picked

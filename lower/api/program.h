@@ -45,11 +45,6 @@ void sp_check_buffers(const sp_run *run);
 // Checks the caller's buffer for a result against `wanted`, or finds it one.
 void *sp_result_buffer(sp_run *run, int index, const sp_tensor *wanted);
 
-// sweep.c. With `only_dynamic` there is one compile, and no finite differences.
-sp_status sp_sweep_forms(const sp_function *function, uint64_t seed,
-                         void (*report)(void *user, const sp_trial *trial), void *user,
-                         bool only_dynamic);
-
 // run.c
 void sp_run_executable(sp_run *run);
 

@@ -53,3 +53,25 @@ char *sp_op_describe(sp_context *context, const char *op) {
   sp_function_free(d.decomposed);
   return d.text;
 }
+
+static void build_example(sp_arena *arena, void *data) {
+  description *d = data;
+  const sp_op *op = sp_find_op(arena->context, d->name);
+  int order = 0;
+  for (; op->forward; op = op->forward) order++;
+  if (!op->spec.example)
+    sp_fail(arena->context, SP_ERROR_UNSUPPORTED, "the op %s has no example", sp_op_label(op));
+  d->example = sp_parse_example(arena->context, op->spec.example);
+  for (; order; order--) {
+    sp_function *gradient = sp_grad_function(d->example, 0, NULL);
+    sp_function_free(d->example);
+    d->example = gradient;
+  }
+}
+
+sp_function *sp_op_example(sp_context *context, const char *op) {
+  description d = {op};
+  if (sp_public_work(context, build_example, &d) == SP_OK) return d.example;
+  sp_function_free(d.example);
+  return NULL;
+}

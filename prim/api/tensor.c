@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "prim/formats/npy/npy.h"
+#include "prim/formats/onnx/onnx.h"
 #include "prim/formats/text/text.h"
 
 typedef struct {
@@ -47,6 +48,10 @@ static void save(sp_arena *arena, void *data) {
   const job *j = data;
   sp_require(arena->context, j->text, "the path");
   require_data(arena->context, j->from);
+  if (sp_ends_with(j->text, ".pb")) {
+    sp_write_onnx_tensor(arena, j->from, j->text);
+    return;
+  }
   sp_tensor tensor = *j->from;
   if (!sp_dtypes[tensor.dtype].npy) {
     tensor.dtype = sp_dtypes[tensor.dtype].compute;
@@ -56,8 +61,8 @@ static void save(sp_arena *arena, void *data) {
   sp_write_npy(arena, j->text, &tensor);
 }
 
-sp_status sp_tensor_save(sp_context *context, const sp_tensor *tensor, const char *npy_path) {
-  return sp_public_work(context, save, &(job){npy_path, tensor});
+sp_status sp_tensor_save(sp_context *context, const sp_tensor *tensor, const char *path) {
+  return sp_public_work(context, save, &(job){path, tensor});
 }
 
 static void convert(sp_arena *arena, void *data) {

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 order=(base symshape prim/{tensor,graph,rules,ops,passes,eval,formats,api}
-  lower/{runtime,host,loop,graph,translate,prepare,fuse,plan,backend,pipeline,api})
+  lower/{runtime,host,loop,graph,translate,prepare,fuse,plan,backend,pipeline,api,sweep})
 status=0
 forbid() { if grep -rnE "#include [\"<]($1)" "${@:2}"; then status=1; fi; }
 for ((i = 1; i < ${#order[@]}; i++)); do

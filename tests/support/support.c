@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "lower/api/program.h"
+#include "lower/sweep/sweep.h"
 #include "tests/support/scratch.h"
 
 static sp_context *the_context;

@@ -107,14 +107,27 @@ typedef enum sp_outcome {
   SP_OUTCOME_PASSED = 0,
   SP_OUTCOME_REFUSED = 1,  // Every back end refused these sizes, as a check says it should.
   SP_OUTCOME_FAILED = 2,
+  // Only a host's back end gives these. All but the first are failures.
+  SP_OUTCOME_SKIPPED = 3,  // It does not take such programs.
+  SP_OUTCOME_CRASHED = 4,
+  SP_OUTCOME_HUNG = 5,
+  SP_OUTCOME_SILENT = 6,  // It ended well, but a result is missing.
 } sp_outcome;
 
-// One run of a sweep. The strings last until the callback returns.
+// One run of a sweep. What it points to lasts until the callback returns.
 typedef struct sp_trial {
   const char *form;   // "dynamic", "mixed" or "static".
   const char *sizes;  // Such as "n=3 d=0".
   sp_outcome outcome;
   const char *detail;  // What was compared, or what went wrong.
+  const char *name;    // The sizes, with == for a static one, such as "n=3 d==0".
+  bool is_shrunk;      // It is the smallest trial found that fails as an earlier one did.
+  // The rest is NULL if the reference refuses the inputs.
+  const sp_function *function;  // In this form.
+  int function_number;          // Changes whenever the function does.
+  const sp_tensor *inputs;
+  const sp_tensor *results;  // From the reference evaluator.
+  const double *tolerances;  // For each result, the error allowed in an element.
 } sp_trial;
 
 // Runs the function with its dims static, dynamic and mixed, at sizes that include 0 and 1: native
@@ -122,6 +135,31 @@ typedef struct sp_trial {
 // does, or if none passes. `report` may be NULL.
 SP_API sp_status sp_sweep(const sp_function *function, uint64_t seed,
                           void (*report)(void *user, const sp_trial *trial), void *user);
+
+typedef struct sp_sweep_options {
+  uint64_t seed;
+  void (*report)(void *user, const sp_trial *trial);  // Optional.
+  // Optional: a back end to test in place of symprim's, on the function as it is, with no
+  // gradients. It runs trial->function on trial->inputs. Then it either fills `results` and returns
+  // SP_OUTCOME_PASSED, so that they are compared, or sets `detail` and returns another outcome.
+  // What it gives must last until its next call, or the sweep's end.
+  sp_outcome (*run)(void *user, const sp_trial *trial, sp_tensor *results, const char **detail);
+  void *user;
+  // For each way of failing, one more trial is reported: with the smallest sizes and the fewest
+  // dynamic dims that still fail so.
+  bool shrinks;
+  const char *only;  // Optional: the name of the one trial to make. Its data follow from the seed.
+  // Optional: a tensor for each parameter, to try in place of drawn ones, with no gradients.
+  const sp_tensor *inputs;
+} sp_sweep_options;
+
+SP_API sp_status sp_sweep_with_sized(const sp_function *function, const sp_sweep_options *options,
+                                     size_t size);
+// As sp_sweep, which it is with only the seed and `report`. NULL options mean all zeros.
+static inline sp_status sp_sweep_with(const sp_function *function,
+                                      const sp_sweep_options *options) {
+  return sp_sweep_with_sized(function, options, sizeof *options);
+}
 
 #ifdef __cplusplus
 }

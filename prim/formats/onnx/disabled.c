@@ -10,3 +10,6 @@ sp_function *sp_read_onnx(sp_arena *scratch, const char *path) { refuse(scratch-
 void sp_write_onnx(sp_arena *scratch, const sp_function *f, const char *path) {
   refuse(scratch->context, path);
 }
+void sp_write_onnx_tensor(sp_arena *scratch, const sp_tensor *tensor, const char *path) {
+  refuse(scratch->context, path);
+}

@@ -229,6 +229,7 @@ sp_hlos sp_hlo_cond(const sp_node *node, const sp_hlo *x) {
     sp_hlo_end_region(&op, results);
   }
   sp_hlos results = sp_hlo_close(&op, NULL);
+  w->has_sizes_from_data |= node->end_symbol > node->first_symbol;
   w->is_sound = was_sound;
   if (may_fail) sp_hlo_require(results.items[count]);
   bind_new_symbols(node, results);
@@ -261,6 +262,7 @@ static sp_hlo loosened(sp_hlo x, sp_axes axes) {
     if (axes & SP_AXIS(axis))
       shape.dims[axis] = sp_new_symbol((sp_shapes *)&x->writer->frame->f->shapes, NULL, true, 0);
   }
+  x->writer->has_sizes_from_data |= axes != 0;
   return sp_hlo_retype(x, shape);
 }
 

@@ -175,6 +175,19 @@ static void find_ties(sp_hlo_writer *w) {
   }
 }
 
+static bool needs_data(const sp_hlo_frame *frame, sp_dim dim) {
+  if (!dim->from_data || sp_map_get_for(&frame->ties, dim)) return false;
+  for (int i = 0; i < dim->count; i++) {
+    if (needs_data(frame, sp_operand(dim, i))) return true;
+  }
+  return dim->symbol != NULL;
+}
+
+void sp_hlo_note_sizes(sp_hlo x) {
+  for (int axis = 0; axis < x->shape.rank; axis++)
+    x->writer->has_sizes_from_data |= needs_data(x->writer->frame, x->shape.dims[axis]);
+}
+
 sp_hlo_frame *sp_hlo_push_frame(sp_hlo_writer *w, const sp_function *f) {
   sp_hlo_frame *frame = SP_NEW(w->arena, sp_hlo_frame, 1);
   *frame = (sp_hlo_frame){.outer = w->frame,

@@ -50,10 +50,11 @@ static void write_typed(sp_text *text, sp_hlo value, const char *name) {
   if (name) sp_writef(text, " {symprim.name = %s}", sp_hlo_string(text->arena, name));
 }
 
-static sp_bytes signature(sp_arena *arena, const sp_function *f, sp_hlos parameters,
+static sp_bytes signature(const sp_hlo_writer *w, const sp_function *f, sp_hlos parameters,
                           sp_hlos results) {
-  sp_text text = {arena};
-  sp_write(&text, "module {\n  func.func public @main(");
+  sp_text text = {w->arena};
+  sp_writef(&text, "module %s{\n  func.func public @main(",
+            w->has_sizes_from_data ? "attributes {symprim.sizes_from_data} " : "");
   for (int i = 0; i < parameters.count; i++) {
     sp_writef(&text, "%s%s: ", i ? ", " : "", parameters.items[i]->name);
     write_typed(&text, parameters.items[i], f->parameters.items[i]->name);
@@ -76,7 +77,7 @@ static void write_module(sp_arena *arena, const sp_function *f, const char *path
                      .path = f->path};
   SP_PUSH(arena, &w.parts, (sp_bytes){0});  // The signature, once the results' types are known.
   sp_hlos parameters = {0}, results = write_main(&w, f, &parameters);
-  w.parts.items[0] = signature(arena, f, parameters, results);
+  w.parts.items[0] = signature(&w, f, parameters, results);
   sp_writef(&w.text, "  }\n}\n%s", w.locations.bytes);
   sp_hlo_end_part(&w);
   sp_write_file(arena, path, w.parts.items, w.parts.count);

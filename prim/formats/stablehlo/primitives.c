@@ -133,6 +133,7 @@ sp_hlos sp_hlo_write_body(sp_hlo_writer *w) {
       sp_value result = node->results.items[j];
       frame->values[result->id] = sp_hlo_retype(
           sp_hlo_convert(written.items[j], held_type(result->dtype)), sp_hlo_shape_of(result));
+      sp_hlo_note_sizes(frame->values[result->id]);
     }
   }
   sp_hlos results = {0};

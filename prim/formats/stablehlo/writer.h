@@ -48,8 +48,9 @@ struct sp_hlo_writer {
   int location;     // Of the ops that follow, as an index among the `locations`.
   sp_text locations;
   sp_table location_indices;
-  const char *path;  // Of the program's text, or NULL.
-  sp_hlo is_sound;   // Whether every check on data so far has held. NULL before the first.
+  const char *path;          // Of the program's text, or NULL.
+  sp_hlo is_sound;           // Whether every check on data so far has held. NULL before the first.
+  bool has_sizes_from_data;  // Then refinement cannot make the module static.
 };
 
 // ---- Text (ops.c)
@@ -129,6 +130,7 @@ sp_hlo sp_hlo_dims(sp_hlo_writer *w, sp_shape dims);  // As one 1-D tensor.
 sp_hlo sp_hlo_read_dim(sp_hlo x, int axis);
 void sp_hlo_bind(sp_dim symbol, sp_hlo size);
 sp_dim sp_hlo_as_dim(sp_hlo size);  // A new symbol.
+void sp_hlo_note_sizes(sp_hlo x);   // In `has_sizes_from_data`.
 bool sp_hlo_is_static(sp_shape shape);
 // Starts a frame, whose parameters the caller then gives their values.
 sp_hlo_frame *sp_hlo_push_frame(sp_hlo_writer *w, const sp_function *f);

@@ -58,8 +58,9 @@ SP_API sp_status sp_tensor_convert(sp_context *context, const sp_tensor *from, s
 SP_API sp_status sp_tensor_random(sp_context *context, uint64_t seed, sp_tensor *tensor);
 SP_API void sp_tensor_free(sp_context *context, sp_tensor *tensor);
 
-// bf16 is written as f32, and i4 and u4 as i8 and u8.
-SP_API sp_status sp_tensor_save(sp_context *context, const sp_tensor *tensor, const char *npy_path);
+// ONNX's TensorProto if the path ends in .pb. Otherwise .npy, where bf16 is written as f32, and i4
+// and u4 as i8 and u8.
+SP_API sp_status sp_tensor_save(sp_context *context, const sp_tensor *tensor, const char *path);
 // Nested lists; a large tensor is abridged. Free the result with sp_text_free.
 SP_API char *sp_tensor_text(sp_context *context, const sp_tensor *tensor);
 
@@ -249,6 +250,9 @@ SP_API bool sp_op_is_primitive(sp_context *context, const char *op);
 // Signature and meaning on the first two lines, then an example and its decomposition.
 // Free the result with sp_text_free.
 SP_API char *sp_op_describe(sp_context *context, const char *op);
+// That example, as a new function. For X_grad it is the gradient function of X's. A host's op has
+// none.
+SP_API sp_function *sp_op_example(sp_context *context, const char *op);
 
 // A host's op. Each callback returns SP_OK, or another status after sp_context_report or a failed
 // call; `run` only returns the status, and may be called on several threads at once.

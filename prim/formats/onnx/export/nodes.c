@@ -73,6 +73,12 @@ SpOnnx__Tensor *sp_wire_tensor_message(sp_exporter *e, const sp_tensor *tensor) 
   return message;
 }
 
+void sp_write_onnx_tensor(sp_arena *scratch, const sp_tensor *tensor, const char *path) {
+  const SpOnnx__Tensor *message = sp_wire_tensor_message(&(sp_exporter){.arena = scratch}, tensor);
+  sp_bytes bytes = sp_wire_pack(scratch, &message->base);
+  sp_write_file(scratch, path, &bytes, 1);
+}
+
 SpOnnx__Graph *sp_wire_graph_message(sp_exporter *e, const sp_wire_graph *graph, const char *name) {
   SpOnnx__Graph *message = new_message(e, &sp_onnx__graph__descriptor);
   message->name = (char *)name;
