@@ -35,6 +35,37 @@ Test(limits, of_nesting) {
   expect_dim_refusal(repeated("[", 100000), "nested limit 200");
 }
 
+// Function `levels` is on line `levels + 2`.
+static const char *nested_branches(int levels) {
+  const char *text =
+      "func same(%p: bool[], %x: f32[n]) { return %x }\n"
+      "func f0(%p: bool[], %x: f32[n]) { %y = neg(%x); return %y }\n";
+  for (int i = 1; i <= levels; i++) {
+    text = text_of(
+        "%sfunc f%d(%%p: bool[], %%x: f32[n]) {"
+        " %%y = cond(%%p, %%p, %%x, then=@f%d, otherwise=@same); return %%y }\n",
+        text, i, i - 1);
+  }
+  return text;
+}
+
+Test(limits, of_nested_bodies) {
+  const sp_function *deepest = keep(try_parse(nested_branches(32)));
+  for (sp_backend backend = SP_BACKEND_NATIVE; backend <= SP_BACKEND_INTERPRETER; backend++)
+    expect_run(deepest, backend, "true; [1, 2]", "[-1, -2]", "32 levels");
+  cr_expect_null(try_parse(nested_branches(33)));
+  expect_words(take_error(), "35: limit 32", "33 levels");
+}
+
+Test(limits, allow_no_recursion) {
+  cr_expect_null(try_parse("func f(%x: f32[n]) {\n %y = call(%x, body=@f)\n return %y\n}"));
+  expect_words(take_error(), "2: @f recursion", "a call of itself");
+  cr_expect_null(
+      try_parse("func f(%x: f32[n]) { %y = scan(%x, body=@g, carries=1, length=2); return %y }\n"
+                "func g(%x: f32[n]) { %y = call(%x, body=@f); return %y }"));
+  expect_words(take_error(), "1: @g", "a call of a later function");
+}
+
 Test(limits, of_expressions) {
   expect_dim_refusal(text_of("%s1", repeated("a * ", 65)), "limit 64 factors");
   expect_dim_refusal(text_of("%s1", repeated("(a + b + c + d + e + f + g + h + 1) * ", 40)),

@@ -83,6 +83,20 @@ def test_a_signal_handler_stops_a_run(backend):
     assert program([[1]])[0] == 1
 
 
+@pytest.mark.parametrize("backend", ["native", "interpreter", "reference"])
+def test_ctrl_c_stops_an_endless_loop(backend):
+    program = symprim.parse("""
+        func count(%go: bool[], %x: f32[]) { %y = add(%x, 1); return %go, %y }
+        func main(%go: bool[]) { _, %y = while(%go, 0.0, body=@count, carries=2); return %y }
+    """).compile(backend=backend)
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+    with pytest.raises(KeyboardInterrupt):
+        program(True)
+    signal.signal(signal.SIGVTALRM, before)
+    assert program(False)[0] == 0
+
+
 def test_a_function_pickles_with_its_weights(tmp_path):
     np.float32([2, 3]).tofile(tmp_path / "w.bin")
     (tmp_path / "f.prim").write_text(

@@ -133,7 +133,7 @@ Test(control, stops_an_endless_loop_and_stays_usable, .timeout = 120) {
       "_, _, %y = while(%go, 0.0, body=@record, carries=2); return %y"};
   for (int i = 0; i < SP_COUNT(bodies); i++) {
     sp_function *f = keep(try_parse(with_functions("%go: bool[]", bodies[i])));
-    for (sp_backend backend = SP_BACKEND_NATIVE; backend <= SP_BACKEND_REFERENCE; backend++) {
+    for (sp_backend backend = SP_BACKEND_NATIVE; backend <= SP_BACKEND_INTERPRETER; backend++) {
       sp_program *program = compile(f, backend);
       sp_tensor go = tensor_of("true", SP_BOOL), stop = tensor_of("false", SP_BOOL), y = {0};
       const sp_run_options options = {.user = &(int){100}, .cancelled = count_down};

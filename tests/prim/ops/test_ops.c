@@ -73,6 +73,7 @@ static void run_case(const char *functions, char *line, const char *label) {
   }
   cr_assert_not_null(function, "%s: %s", label, take_error());
   expect_runs(keep(function), SP_BACKEND_AUTO, line, label);
+  expect_runs(function, SP_BACKEND_INTERPRETER, line, text_of("%s, interpreted", label));
   expect_dump_reads_back(function, line, text_of("%s, as written", label));
   expect_dump_reads_back(keep(sp_decompose(function, NULL)), line,
                          text_of("%s, decomposed", label));
