@@ -95,7 +95,7 @@ sp_launch sp_plan_contraction(sp_planner *p, const sp_group *group, int *scratch
                                   .depth = sp_list_axes(p, &w, def->reduced),
                                   .form = packing ? packing->form : B_AS_IT_LIES,
                                   .epilogue = NOT_PRESENT};
-  p->tile_kinds |= 1 << record.kind;
+  p->tile_kinds |= 1 << record.kind | (record.form == B_NARROW) << TILE_KINDS;
   if (group->kernel) {
     record.epilogue = sp_plan_kernel_launch(p, group->kernel, scratch);
     record.block_pointer = block_pointer(group->kernel);

@@ -74,8 +74,8 @@ typedef struct sp_planner {
   SP_ARRAY(sp_plan_constant) constants;
   SP_ARRAY(sp_launch_note) notes;
   sp_nodes opaque_calls;
-  int tile_kinds;                     // A bit for each that is used.
-  int is_updating;                    // A slot that is 1 once a donated input may have changed.
+  int tile_kinds;   // A bit for each that is used, and then one for narrow weights.
+  int is_updating;  // A slot that is 1 once a donated input may have changed.
   int instruction_count, slot_count;  // Without the profiler's, which come last.
 
   // While they are made.

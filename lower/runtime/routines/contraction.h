@@ -4,9 +4,8 @@
 
 #include "lower/runtime/routines/axes.h"
 #include "lower/runtime/routines/boxes.h"
+#include "lower/runtime/routines/narrow_tile.h"
 #include "lower/runtime/routines/packing.h"
-#include "lower/runtime/routines/tile.h"
-#include "lower/runtime/routines/widening.h"
 
 enum {
   BAND_ROWS = 48,    // Rows that sweep one tile's width of B while that is in the nearest cache.
@@ -19,7 +18,13 @@ enum {
   NEAR_BYTES = 512,               // Rows of B this close are as good as packed.
 };
 
-typedef enum { B_IS_PACKED, B_IN_PLACE, B_NEEDS_PACKING, B_NEEDS_WIDENING } b_source;
+typedef enum {
+  B_IS_PACKED,
+  B_IN_PLACE,
+  B_NEEDS_PACKING,
+  B_NEEDS_WIDENING,
+  B_STAYS_NARROW
+} b_source;
 
 typedef struct {
   const sp_contraction_launch *record;
@@ -124,14 +129,16 @@ static void widen_b(const multiplier *m, tile *t, interval columns, interval dep
 // A tile reads whole vectors, so columns that do not fill a panel are never read in place.
 static void find_b(const multiplier *m, tile *t, interval columns, interval depth) {
   const contraction *job = m->job;
-  if (job->source == B_IS_PACKED) {
+  if (job->source == B_STAYS_NARROW) {
+    t->b_panel = narrow_panel_bytes(&job->record->narrow, job->depth.count);
+  } else if (job->source == B_IS_PACKED) {
     t->b_step = PANEL_BYTES;
     t->b_panel = panel_stride(job->depth.count);
   } else if (job->source == B_IN_PLACE && columns.count * job->bytes % PANEL_BYTES == 0) {
     t->b_step = last_stride(&job->depth, OF_B);
     t->b_panel = PANEL_BYTES;
   } else {
-    if (job->source == B_NEEDS_WIDENING) widen_b(m, t, columns, depth);
+    if (USES_NARROW_WEIGHTS && job->source == B_NEEDS_WIDENING) widen_b(m, t, columns, depth);
     if (job->source != B_NEEDS_WIDENING) pack_b(m, t, columns, depth);
     return;
   }
@@ -210,7 +217,12 @@ static void multiply_block(const multiplier *m, tile t, interval rows, interval 
     // Sums that are finished at once all use the same, warm, rows of the block.
     t.c_rows = c_rows + (m->epilogue && is_last && !depth.first ? 0 : top);
     if (job->copies_a) copy_a(m, &t, count);
-    multiply_band(job->record->kind, t, count, columns.count * job->bytes);
+    if (USES_NARROW_WEIGHTS && job->source == B_STAYS_NARROW) {
+      multiply_narrow_band(&job->record->narrow, &t, depth.first, job->rows.count, count,
+                           columns.count);
+    } else {
+      multiply_band(job->record->kind, t, count, columns.count * job->bytes);
+    }
     if (job->record->kind == TILE_QUADS) add_residuals(m, &t, count, columns, depth);
     if (m->epilogue && is_last)
       run_epilogue(m, t.c + t.c_rows[0], (interval){rows.first + top, count}, columns);
@@ -290,7 +302,11 @@ static void multiply_share(const sp_worker *w, const void *data, int share, int 
 }
 
 static b_source choose_source(const contraction *job) {
-  if (job->record->form == B_NARROW) return B_NEEDS_WIDENING;
+  if (job->record->form == B_NARROW) {
+    const int has_few_rows = job->rows.count <= FEW_TILE_ROWS;
+    return has_few_rows && suits_a_narrow_tile(&job->record->narrow) ? B_STAYS_NARROW
+                                                                     : B_NEEDS_WIDENING;
+  }
   if (job->record->form != B_AS_IT_LIES) return B_IS_PACKED;
   if (job->columns.rank > 1 || job->depth.rank > 1 ||
       last_stride(&job->columns, OF_B) != job->bytes)
@@ -304,11 +320,15 @@ static void choose_blocks(contraction *job) {
   const int has_epilogue = job->record->epilogue != NOT_PRESENT;
   const i64 depth = job->depth.count, words = job->bytes / 4;
   job->source = choose_source(job);
-  job->copies_a = job->record->kind < TILE_QUADS && job->rows.rank == 1 &&
-                  last_stride(&job->rows, OF_A) == job->bytes &&
+  job->copies_a = job->record->kind < TILE_QUADS && job->source != B_STAYS_NARROW &&
+                  job->rows.rank == 1 && last_stride(&job->rows, OF_A) == job->bytes &&
                   last_stride(&job->depth, OF_A) > NEAR_BYTES && job->rows.count > TILE_ROWS &&
                   job->columns.count * job->bytes > 2 * TILE_BYTES;
-  i64 most = MOST_DEPTH / (job->source == B_IS_PACKED ? 1 : job->copies_a ? 4 : 2) / words;
+  i64 most = MOST_DEPTH /
+             (job->source == B_IS_PACKED || job->source == B_STAYS_NARROW ? 1
+              : job->copies_a                                             ? 4
+                                                                          : 2) /
+             words;
   if (job->source == B_IN_PLACE && last_stride(&job->depth, OF_B) > NEAR_BYTES) most = THIN_DEPTH;
   job->block_depth =
       depth <= most ? greatest(depth, 1) : round_up(divide_up(depth, divide_up(depth, most)), 16);

@@ -132,6 +132,7 @@ INLINE void multiply_tile(i32 kind, int rows, int vectors, const tile *t) {
 #ifndef USED_TILE_KINDS
 #define USED_TILE_KINDS (~0)
 #endif
+#define USES_NARROW_WEIGHTS (USED_TILE_KINDS & 1 << TILE_KINDS)
 #define DEFINE_TILE(kind, rows, vectors)                         \
   OUTLINE void tile_##kind##_##rows##_##vectors(const tile *t) { \
     multiply_tile(kind, rows, vectors, t);                       \
