@@ -22,5 +22,8 @@ sp_value sp_onnx_quantized_output(const sp_onnx_node *node, sp_value y, int inde
 typedef struct {
   sp_value integers, scale, zero_point;
 } sp_onnx_factor;
+// The inputs at these places. A negative place is none.
+sp_onnx_factor sp_onnx_input_factor(const sp_onnx_node *node, int integers, int scale,
+                                    int zero_point);
 sp_value sp_onnx_scaled_product(const sp_onnx_node *node, sp_onnx_factor a, sp_onnx_factor b);
 sp_onnx_factor sp_onnx_quantize_dynamically(sp_value x);

@@ -53,6 +53,7 @@ static const struct {
                     {"QLinearMatMul", AT(1) | AT(4) | AT(6)},
                     {"QuantizeLinear", AT(1)},
                     {MICROSOFT("DequantizeLinear"), AT(1)},
+                    {MICROSOFT("DynamicQuantizeLSTM"), AT(8) | AT(10)},
                     {MICROSOFT("DynamicQuantizeMatMul"), AT(2)},
                     {MICROSOFT("GatherBlockQuantized"), AT(2)},
                     {MICROSOFT("GroupQueryAttention"), AT(7) | AT(8)},

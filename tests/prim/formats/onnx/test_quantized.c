@@ -69,6 +69,28 @@ Test(onnx_quantized, multiply_integers) {
   expect_onnx_cases(cases, SP_COUNT(cases));
 }
 
+// With Relu throughout, c = f * c + i * candidate and h = o * c, from the gates i, o, f, candidate.
+#define LSTM_WEIGHTS                                                             \
+  "x: f32[t, 1, 1], w: u8[1, 1, 4] = [[[12, 14, 12, 16]]], ws: f32[1] = [0.5], " \
+  "wz: u8[1] = [10], r: i8[1, 1, 4] = [[[0, 0, 2, -1]]], rz: i8[1, 4] = [[0, 0, 0, 0]], "
+#define QUANTIZED_LSTM                                       \
+  MS("DynamicQuantizeLSTM")                                  \
+  "(x, w, r, _, _, _, _, _, ws, wz, rs, rz, hidden_size=1, " \
+  "activations=[\"Relu\", \"Relu\", \"Relu\"]); return y"
+
+Test(onnx_quantized, lstm) {
+  static const onnx_case cases[] = {
+      {17, LSTM_WEIGHTS "rs: f32[1, 4] = [[1.0, 1.0, 0.25, 0.125]]", QUANTIZED_LSTM,
+       "f32[t, 1, 1, 1]", "[[[1]], [[1]]]", "[[[[6]]], [[[28.5]]]]"},
+      {17, LSTM_WEIGHTS "rs: f32[1, 2] = [[1.0, 1.0]]", QUANTIZED_LSTM,
+       .results = "error: scale directions"},
+      {17, LSTM_WEIGHTS "rs: f32[4] = [1.0, 1.0, 1.0, 1.0]", QUANTIZED_LSTM,
+       .results = "error: scale direction"},
+      {17, LSTM_WEIGHTS "rs: f32[] = 1.0", QUANTIZED_LSTM, .results = "error: scale directions"},
+  };
+  expect_onnx_cases(cases, SP_COUNT(cases));
+}
+
 // The bytes hold 9, 10 and 7, 15 in four bits; and 1, 2, 2, 2 and 3, 1, 3, 3 in two.
 #define PACKED "b: u8[1, 2, 1] = [[[169], [247]]], s: f32[2] = [1.0, 10.0], "
 #define NBITS(inputs, more) MS("MatMulNBits") "(x, b, s" inputs ", N=1, " more "); return y"

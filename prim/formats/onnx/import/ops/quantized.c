@@ -119,8 +119,8 @@ static void dynamic_quantize_linear(const sp_onnx_node *node) {
 
 // ---- Matrix products
 
-// The inputs at these places. A negative place is none.
-static sp_onnx_factor factor(const sp_onnx_node *node, int integers, int scale, int zero_point) {
+sp_onnx_factor sp_onnx_input_factor(const sp_onnx_node *node, int integers, int scale,
+                                    int zero_point) {
   sp_value x = integer_input(node, integers);
   return (sp_onnx_factor){x, scale < 0 ? NULL : sp_widen(scale_input(node, scale), NULL),
                           zero_point_of(node, zero_point, x->dtype)};
@@ -158,31 +158,31 @@ sp_value sp_onnx_scaled_product(const sp_onnx_node *node, sp_onnx_factor a, sp_o
 }
 
 static sp_value matmul_integer(const sp_onnx_node *node) {
-  sp_onnx_factor a = factor(node, 0, -1, 2);
-  return integer_product(a, factor(node, 1, -1, 3));
+  sp_onnx_factor a = sp_onnx_input_factor(node, 0, -1, 2);
+  return integer_product(a, sp_onnx_input_factor(node, 1, -1, 3));
 }
 
 static sp_value qlinear_matmul(const sp_onnx_node *node) {
-  sp_onnx_factor a = factor(node, 0, 1, 2), b = factor(node, 3, 4, 5);
+  sp_onnx_factor a = sp_onnx_input_factor(node, 0, 1, 2), b = sp_onnx_input_factor(node, 3, 4, 5);
   sp_value sums = integer_product(a, b);
   return requantize(node, sums, product_scale(a, b), 6);
 }
 
 static sp_value matmul_integer_to_float(const sp_onnx_node *node) {
-  sp_onnx_factor a = factor(node, 0, 2, 4), b = factor(node, 1, 3, 5);
+  sp_onnx_factor a = sp_onnx_input_factor(node, 0, 2, 4), b = sp_onnx_input_factor(node, 1, 3, 5);
   sp_value y = sp_onnx_plus_bias(node, sp_onnx_scaled_product(node, a, b), 6);
   return sp_cast(y, sp_onnx_input(node, 2)->dtype);
 }
 
 static sp_value dynamic_quantize_matmul(const sp_onnx_node *node) {
   sp_value x = sp_onnx_input(node, 0);
-  sp_onnx_factor a = sp_onnx_quantize_dynamically(x), b = factor(node, 1, 2, 3);
+  sp_onnx_factor a = sp_onnx_quantize_dynamically(x), b = sp_onnx_input_factor(node, 1, 2, 3);
   return sp_cast(sp_onnx_plus_bias(node, sp_onnx_scaled_product(node, a, b), 4), x->dtype);
 }
 
 static sp_onnx_factor gemm_factor(const sp_onnx_node *node, int index, const char *transposes) {
   sp_onnx_ranked_input(node, index, 2, 2);
-  sp_onnx_factor x = factor(node, index, index + 1, index + 2);
+  sp_onnx_factor x = sp_onnx_input_factor(node, index, index + 1, index + 2);
   if (sp_onnx_flag(node, transposes, false)) x.integers = sp_swap_axes(x.integers, 0, 1);
   return x;
 }
@@ -216,12 +216,13 @@ static sp_value integer_sums(const sp_onnx_node *node, sp_onnx_factor x, sp_onnx
 }
 
 static sp_value conv_integer(const sp_onnx_node *node) {
-  sp_onnx_factor x = factor(node, 0, -1, 2);
-  return integer_sums(node, x, factor(node, 1, -1, 3));
+  sp_onnx_factor x = sp_onnx_input_factor(node, 0, -1, 2);
+  return integer_sums(node, x, sp_onnx_input_factor(node, 1, -1, 3));
 }
 
 static sp_value qlinear_conv(const sp_onnx_node *node) {
-  sp_onnx_factor x = factor(node, 0, 1, 2), weight = factor(node, 3, 4, 5);
+  sp_onnx_factor x = sp_onnx_input_factor(node, 0, 1, 2),
+                 weight = sp_onnx_input_factor(node, 3, 4, 5);
   sp_value sums = integer_sums(node, x, weight), bias = sp_onnx_optional(node, 8);
   if (bias) {
     sp_require_shape(bias, SP_SHAPE(node->f, sp_size(sums, 1)), "each filter needs one bias");
