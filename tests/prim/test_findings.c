@@ -121,6 +121,12 @@ Test(findings, a_line_that_matches_a_source_comment_stays_as_written) {
   expect_fixed_point(f);
 }
 
+Test(findings, blanks_may_follow_a_source_comment) {
+  const char *text = dump(
+      parse("%x: f32[n]", "%y = sin(%x)  # line 7 \t; # tan, line 9  ; %z = exp(%y); return %z"));
+  cr_expect(strstr(text, "# line 7\n") && strstr(text, "# tan, line 9\n"), "%s", text);
+}
+
 Test(findings, many_gradients_of_one_name_take_linear_time) {
   sp_function *f = parse("%x: f32[]", text_of("return %s%%x", repeated("%x, ", 19999)));
   cr_expect_str_eq(sp_value_name(sp_function_parameter(keep(sp_grad(f, 0, NULL)), 20000)),

@@ -154,6 +154,17 @@ static void skim_message(skimmer *s, const ProtobufCMessageDescriptor *type, int
   }
 }
 
+// A clone made without Git LFS holds a few lines of text in place of each model.
+static void refuse_lfs_pointer(sp_context *context, FILE *file) {
+  static const char opening[] = "version https://git-lfs";
+  char start[sizeof opening] = "";
+  if (fread(start, 1, sizeof start - 1, file) && sp_same_text(start, opening)) {
+    sp_fail(context, SP_ERROR_INVALID,
+            "not a valid ONNX model: it is a Git LFS pointer; fetch the model with `git lfs pull`");
+  }
+  if (fseeko(file, 0, SEEK_SET) != 0) sp_fail(context, SP_ERROR_IO, "cannot read the model");
+}
+
 static sp_text skim_file(sp_arena *arena, const char *path) {
   sp_context *context = arena->context;
   int64_t size = sp_file_size(context, path);
@@ -165,6 +176,7 @@ static sp_text skim_file(sp_arena *arena, const char *path) {
     fclose(file);
     sp_fail_again(context);
   }
+  refuse_lfs_pointer(context, file);
   skimmer s = {path, file, .copy = {arena}};
   skim_message(&s, &sp_onnx__model__descriptor, size);
   sp_leave(context);

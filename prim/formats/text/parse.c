@@ -176,11 +176,15 @@ static sp_origin origin_at(const parser *p, sp_token at, const char *op) {
                      at.line, at.column, p->source.op != NULL};
 }
 
+static bool is_blank(char c) { return c == ' ' || c == '\t'; }
+
 // Reads `# line 4` at the end of the call that was just parsed, as the printer writes it.
 static void read_line_comment(parser *p, sp_token call) {
   static const char opening[] = "# line ";
   if (p->lexer.token.kind != SP_TOKEN_NEWLINE) return;
-  const char *end = p->lexer.token.start, *digits = end;
+  const char *end = p->lexer.token.start;
+  while (is_blank(end[-1])) end--;
+  const char *digits = end;
   while (digits[-1] >= '0' && digits[-1] <= '9') digits--;
   ptrdiff_t length = sizeof opening - 1;
   if (digits == end || end - digits > 9 || digits - call.start < length ||
@@ -397,6 +401,7 @@ static void read_source_comment(parser *p) {
   sp_token comment = p->lexer.comment;
   p->lexer.comment.length = 0;
   if (!comment.length) return;
+  while (comment.length > 1 && is_blank(comment.start[comment.length - 1])) comment.length--;
   char *text = sp_arena_text(p->arena, comment.start + 1, comment.length - 1),
        *line = strstr(text, ", line ");
   size_t digits = line ? strspn(line + 7, "0123456789") : 0;

@@ -316,6 +316,12 @@ Test(onnx, every_truncation_is_refused) {
   }
 }
 
+Test(onnx, a_git_lfs_pointer_is_named) {
+  static const char text[] = "version https://git-lfs.github.com/spec/v1\nsize 12\n";
+  cr_expect_null(sp_function_load(context(), write_scratch_file("m.onnx", text, strlen(text))));
+  expect_words(take_error(), "LFS pointer", "a pointer");
+}
+
 Test(onnx, no_damaged_byte_crashes) {
   SpOnnx__Model *model =
       onnx_model(13, "w: f32[2] = [2.0, 3.0], s: i64[2] = [-1, 1], x: f32[n, \"n + 2\"]",
