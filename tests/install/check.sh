@@ -37,6 +37,13 @@ expect 'step 4000: loss 0.00' installed/training_loop
 read -ra flags <<<"$(PKG_CONFIG_PATH=$(dirname "$library")/pkgconfig pkg-config --cflags --libs symprim)"
 cc examples/quickstart.c "${flags[@]}" -Wl,-rpath,"$work/$(dirname "$library")" -o linked
 expect "$ran" ./linked
+{
+  printf '#include <stdio.h>\n#include <symprim/prim.h>\nint main(void) {\n'
+  sed -n '/^```c$/,/^```$/{/^```/!p}' "$root/README.md"
+  echo '}'
+} >readme.c
+cc -Wall -Werror readme.c "${flags[@]}" -Wl,-rpath,"$work/$(dirname "$library")" -o readme
+expect '^softmax$' ./readme
 read -ra flags <<<"$(PKG_CONFIG_PATH=$(dirname "$library")/pkgconfig pkg-config --static --cflags --libs symprim)"
 cc examples/quickstart.c -Wl,-Bstatic "${flags[@]/#-lm/-Wl,-Bdynamic,-lm}" -o static
 expect "$ran" ./static

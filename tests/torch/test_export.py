@@ -86,3 +86,11 @@ def test_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("".join(blocks), {})
     assert symprim.load("model.prim").compile()(np.ones((3, 4), np.float32))[0].shape == (3, 1)
+
+
+@pytest.mark.quick
+def test_the_readme():
+    (block,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text(), re.DOTALL)
+    model = torch.nn.Linear(4, 1)
+    exec(block, {"model": model, "x": torch.ones(3, 4)})
+    assert model.weight.grad.tolist() == [[3, 3, 3, 3]]
