@@ -7,8 +7,10 @@ enum { WEIGHT, SCALE, ZERO };
 
 static int64_t offset_at(const sp_static_axes *axes, int part, int64_t position) {
   int64_t offset = 0;
-  for (int axis = axes->rank - 1; axis >= 0; position /= axes->extents[axis--])
+  for (int64_t axis = axes->rank - 1; axis >= 0; axis--) {
     offset += position % axes->extents[axis] * axes->strides[part][axis];
+    position /= axes->extents[axis];
+  }
   return offset;
 }
 
@@ -60,7 +62,7 @@ static void pack_terms(const matrix *m, char *to, int64_t column, int64_t first)
   const uint8_t *bytes = weight->data, flip = (uint8_t)sp_unsigned_shift(weight->dtype);
   const int64_t start = m->starts[WEIGHT] + m->columns[WEIGHT][column], lane = column % PANEL_WORDS;
   const i64 *depth = m->depth + first;
-  for (uint32_t k = 0; k < (uint32_t)format->block; k++) {
+  for (uint64_t k = 0; k < (uint64_t)format->block; k++) {
     const uint64_t at = (uint64_t)(start + depth[k]);
     if (format->type == NARROW_I4) {
       ((uint32_t *)to)[k / 8 * PANEL_WORDS + lane] |=
@@ -88,7 +90,7 @@ static void pack_narrow(const matrix *m, char *to) {
         if (format->has_scale)
           *header = (float)sp_load_real(&m->job->parts[SCALE], scales + m->columns[SCALE][j]);
         if (format->has_zero)
-          header[format->has_scale * PANEL_WORDS] =
+          header[format->has_scale ? PANEL_WORDS : 0] =
               (float)(sp_load_real(&m->job->parts[ZERO], zeros + m->columns[ZERO][j]) -
                       sp_unsigned_shift(m->job->parts[WEIGHT].dtype));
         pack_terms(m, block + narrow_header_bytes(format), j, k);

@@ -93,7 +93,7 @@ static formula make(builder *b, sp_formula wanted) {
 static formula apply(builder *b, sp_loop_op op, formula x, formula y, formula z) {
   sp_formula call = {SP_FORMULA_OP, .op = op, .operand_count = sp_operand_count(op),
                      .operands = {x, y, z}};
-  call.type = sp_result_type(op, (z ? z : y ? y : x)->type);
+  call.type = sp_result_type(op, call.operands[call.operand_count - 1]->type);
   return make(b, call);
 }
 
@@ -288,12 +288,10 @@ static formula unroll(builder *b, sp_view view) {
   const sp_def *def = view.def;
   const int64_t count =
       sp_domain_count(b->fusion->g, def->operands.items[0].domain, def->reduced)->constant;
-  formula total = NULL;
-  for (int64_t i = 0; i < count; i++) {
+  formula total = element(b, operand_of(b, view, 0, def->reduced, 0));
+  for (int64_t i = 1; i < count; i++) {
     formula term = element(b, operand_of(b, view, 0, def->reduced, i));
-    if (!total) {
-      total = term;
-    } else if (def->may_fuse_product && term->kind == SP_FORMULA_OP && term->op == SP_LOOP_MUL) {
+    if (def->may_fuse_product && term->kind == SP_FORMULA_OP && term->op == SP_LOOP_MUL) {
       total = apply(b, SP_LOOP_FMA, term->operands[0], term->operands[1], total);
     } else {
       total = apply(b, sp_loop_op_of(def->op), term, total, NULL);
@@ -318,8 +316,8 @@ static formula compute(builder *b, sp_view view) {
   note_source(b, def);
   if (def->kind == SP_DEF_GATHER) return gather(b, view);
   if (def->kind == SP_DEF_REDUCE) return unroll(b, view);
-  formula operands[3] = {0};
-  for (int i = 0; i < def->operands.count; i++)
+  formula operands[3] = {element(b, operand_of(b, view, 0, 0, 0))};
+  for (int i = 1; i < def->operands.count; i++)
     operands[i] = element(b, operand_of(b, view, i, 0, 0));
   return arithmetic(b, def, operands);
 }

@@ -168,10 +168,10 @@ static void fill_margins(sp_fusion *fusion, sp_def *def, const sp_dim *extents) 
 }
 
 static void assemble(sp_fusion *fusion, sp_def *def) {
-  sp_dim box[SP_MAX_LOOPS];
+  sp_domain box = *def->shape;
   const bool has_fill = def->pieces.items[0].mode == SP_PIECE_FILLS;
-  const bool fills_all = has_fill && !find_box(fusion->g, def, box);
-  if (has_fill && !fills_all) fill_margins(fusion, def, box);
+  const bool fills_all = has_fill && !find_box(fusion->g, def, box.extents);
+  if (has_fill && !fills_all) fill_margins(fusion, def, box.extents);
   // A piece that overwrites comes after the fill, and one that adds after all before it.
   int first = order_at(def, PHASE_PREPARE), latest = 0;
   if (fills_all) {

@@ -220,7 +220,7 @@ static void plan_operands(controller *c) {
     const sp_ints dims = dims_of(p, x, first_axis);
     if (is_carried) c->sizes[i] = new_slots(p, c->control->is_open ? dims.count : 0);
     for (int axis = 0; axis < dims.count; axis++) {
-      const bool varies = is_carried && node->loop->varying[i] & SP_AXIS(axis);
+      const bool varies = is_carried && node->loop && node->loop->varying[i] & SP_AXIS(axis);
       SP_PUSH(p->arena, &c->input_dims, varies ? c->sizes[i].items[axis] : dims.items[axis]);
       c->varies |= varies;
     }
@@ -312,7 +312,7 @@ sp_launch sp_plan_control(sp_planner *p, const sp_def *def, int *scratch) {
     c.record.scanned = loop->scanned;
     c.record.is_reversed = loop->is_reversed;
   }
-  int runs[2];
+  int runs[2] = {0};
   plan_choice(&c, runs);
   plan_operands(&c);
   SP_ARRAY(sp_control_result) results = {0};

@@ -19,7 +19,7 @@ static sp_view reorder_axes(const sp_graph *g, sp_def *def, const int *order) {
 
 // Reorders the loops of a def's operands, and with them the axes that are not reduced.
 static sp_view reorder_loops(const sp_graph *g, sp_def *def, const int *order) {
-  int axes[SP_MAX_LOOPS], count = 0;
+  int axes[SP_MAX_LOOPS] = {0}, count = 0;
   sp_axes reduced = 0;
   for (int loop = 0; loop < def->operands.items[0].domain->rank; loop++) {
     if (def->reduced & SP_AXIS(order[loop])) {
@@ -141,7 +141,7 @@ static sp_view orient(const sp_graph *g, sp_def *def) {
   const bool swaps = def->method == SP_BY_TILES && first_is_better_as_b(&sides[0], &sides[1]);
   const side *a = &sides[swaps], *b = &sides[!swaps];
   const sp_axes batch = sp_all_loops(a->view.domain) & ~(a->own | b->own | def->reduced);
-  int order[SP_MAX_LOOPS], count = 0;
+  int order[SP_MAX_LOOPS] = {0}, count = 0;
   for (int loop = 0; loop < a->view.domain->rank; loop++) {
     if (batch & SP_AXIS(loop)) order[count++] = loop;
   }

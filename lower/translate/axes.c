@@ -28,7 +28,7 @@ static int start_of(const int *ends, int run) { return run ? ends[run - 1] : 0; 
 // Equal totals say nothing about the last run where an earlier one is empty, so that is proved.
 static runs match_runs(const sp_graph *g, const sp_domain *a, const sp_domain *b) {
   runs r = {0};
-  sp_dim before[SP_MAX_LOOPS + 1], product = before[0] = sp_int_dim(g, 1);
+  sp_dim product = sp_int_dim(g, 1), before[SP_MAX_LOOPS + 1] = {product};
   for (int j = 0; j < b->rank; j++) before[j + 1] = sp_dim_mul(before[j], b->extents[j]);
   for (int i = 0, next = 0; i + 1 < a->rank; i++) {
     product = sp_dim_mul(product, a->extents[i]);
@@ -262,7 +262,7 @@ static sp_domain common_loops(const sp_graph *g, const sp_grouped *operands, int
 static void broadcast(sp_graph *g, sp_grouped *x, const sp_domain *dims, const sp_domain *loops,
                       sp_axes except) {
   const int extra = (int)dims->rank - x->rank;
-  broadcast_kind kinds[SP_MAX_LOOPS];
+  broadcast_kind kinds[SP_MAX_LOOPS] = {0};
   for (int axis = 0; axis < x->rank; axis++) {
     kinds[axis] = classify(g, x, axis, dims->extents[axis + extra]);
     if (except & SP_AXIS(axis)) kinds[axis] = IS_WHOLE;

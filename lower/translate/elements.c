@@ -82,7 +82,8 @@ sp_grouped sp_translate_elementwise(sp_translator *t, const sp_node *node) {
   sp_graph *g = t->g;
   sp_value result = node->results.items[0];
   const sp_primitive op = node->op->primitive;
-  sp_grouped x[3] = {sp_operand_with(t, node, 0, 0)};
+  sp_grouped x[3];
+  x[0] = sp_operand_with(t, node, 0, 0);
   if (op == SP_OP_CAST) x->view = cast_to(g, x->view, result->dtype);
   if (op == SP_OP_CAST || op == SP_OP_STOP_GRADIENT) return *x;
   const sp_domain dims = sp_dims_of(g, result);

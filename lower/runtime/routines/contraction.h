@@ -83,7 +83,7 @@ static void multiply_band(i32 kind, tile t, i64 rows, i64 bytes) {
   const i64 tall = rows - low * strips, next = divide_up(TILE_BYTES, PANEL_BYTES);
   for (i64 at = 0; at < bytes; at += TILE_BYTES, t.c += TILE_BYTES) {
     i64 width = least(TILE_BYTES, bytes - at), vectors = divide_up(width, VECTOR_BYTES);
-    tile_function *const *by_height = &tiles[(kind * TILE_VECTORS + vectors - 1) * TILE_ROWS];
+    tile_function *const *by_height = &tiles[((i64)kind * TILE_VECTORS + vectors - 1) * TILE_ROWS];
     t.b = b + at / PANEL_BYTES * t.b_panel + at % PANEL_BYTES;
     t.last_words = (width - (vectors - 1) * VECTOR_BYTES) / 4;
     const i64 following =
@@ -323,7 +323,7 @@ static void choose_blocks(contraction *job) {
   job->copies_a = job->record->kind < TILE_QUADS && job->source != B_STAYS_NARROW &&
                   job->rows.rank == 1 && last_stride(&job->rows, OF_A) == job->bytes &&
                   last_stride(&job->depth, OF_A) > NEAR_BYTES && job->rows.count > TILE_ROWS &&
-                  job->columns.count * job->bytes > 2 * TILE_BYTES;
+                  job->columns.count * job->bytes > 2L * TILE_BYTES;
   i64 most = MOST_DEPTH /
              (job->source == B_IS_PACKED || job->source == B_STAYS_NARROW ? 1
               : job->copies_a                                             ? 4
@@ -336,7 +336,7 @@ static void choose_blocks(contraction *job) {
       (job->copies_a ? 3 * B_BLOCK_BYTES / 2 : B_BLOCK_BYTES) / (job->block_depth * job->bytes);
   job->block_columns =
       least(greatest(columns & -64, 64), has_epilogue ? EPILOGUE_COLUMNS : MOST_COLUMNS);
-  job->block_rows = has_epilogue ? BLOCK_ROWS / words : MOST_COLUMNS / TILE_ROWS * TILE_ROWS;
+  job->block_rows = has_epilogue ? BLOCK_ROWS / words : MOST_COLUMNS - MOST_COLUMNS % TILE_ROWS;
   if (job->source == B_IS_PACKED) job->block_rows = BLOCK_ROWS / 2;
 }
 

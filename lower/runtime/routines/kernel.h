@@ -13,12 +13,12 @@ static void run_independent_share(const sp_worker *w, const void *job, int share
   open_loops(&k, w, record);
   open_arguments(&k);
   int loops = record->passes ? record->outer_loops : k.rank;
-  i64 count = count_positions(&k, 0, loops), unit = record->passes ? 1 : 4 * MOST_LANES;
+  i64 count = count_positions(&k, 0, loops), unit = record->passes ? 1 : 4L * MOST_LANES;
   if (shares == 1) {
     run_ranges(&k, 0, 0);
     return;
   }
-  if (record->staged.count && count_positions(&k, 0, loops - 1) >= shares * MOST_LANES)
+  if (record->staged.count && count_positions(&k, 0, loops - 1) >= (i64)shares * MOST_LANES)
     unit = MOST_LANES * count_positions(&k, loops - 1, loops);
   i64 units = divide_up(count, unit), end = share_start(units, share + 1, shares) * unit;
   flat_range range = {0, loops, share_start(units, share, shares) * unit, least(end, count)};

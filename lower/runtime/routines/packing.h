@@ -34,7 +34,7 @@ INLINE void pack_square(word *to, const char *from, const i64 *offsets, i64 colu
     x[j] = j < columns ? load_f32(from + offsets[j], 0, 1, run) : (vf32){0};
   transpose_vectors(x);
 #pragma GCC unroll 16
-  for (int k = 0; k < LANES; k++) {
+  for (i64 k = 0; k < LANES; k++) {
     if (k < run) store_f32(to, k * PANEL_WORDS, 1, LANES, x[k]);
   }
 }

@@ -77,8 +77,8 @@ INLINE vf32 add_as(i32 kind, vf32 a, vf32 b) {
   return kind == TILE_F32 ? a + b : (vf32)add_i32((vi32)a, (vi32)b);
 }
 
-#define EACH_ROW _Pragma("GCC unroll 6") for (int i = 0; i < rows; i++)
-#define EACH_VECTOR _Pragma("GCC unroll 4") for (int j = 0; j < vectors; j++)
+#define EACH_ROW _Pragma("GCC unroll 6") for (i64 i = 0; i < rows; i++)
+#define EACH_VECTOR _Pragma("GCC unroll 4") for (i64 j = 0; j < vectors; j++)
 
 INLINE void store_sums(i32 kind, int rows, int vectors, const tile *t,
                        vf32 sums[TILE_ROWS][TILE_VECTORS]) {
@@ -138,7 +138,7 @@ INLINE void multiply_tile(i32 kind, int rows, int vectors, const tile *t) {
     multiply_tile(kind, rows, vectors, t);                       \
   }
 #define NAME_TILE(kind, rows, vectors) \
-  USED_TILE_KINDS & 1 << kind ? tile_##kind##_##rows##_##vectors : 0,
+  (USED_TILE_KINDS & 1 << (kind) ? tile_##kind##_##rows##_##vectors : 0),
 #define EACH_KIND(f)     \
   EACH_TILE(f, TILE_F32) \
   EACH_TILE(f, TILE_F64) EACH_TILE(f, TILE_I32) EACH_TILE(f, TILE_QUADS) EACH_TILE(f, TILE_VNNI)

@@ -16,7 +16,7 @@ INLINE vf32 plus_times(vf32 x, float factor, vf32 y) { return FMA_F32(splat_f32(
 
 // Each of the three transforms is along one axis, of vectors `apart` from each other.
 
-INLINE void transform_inputs(vf32 *d, int apart) {
+INLINE void transform_inputs(vf32 *d, i64 apart) {
   const float both = NEAR * NEAR * FAR * FAR, either = NEAR * NEAR + FAR * FAR;
   const vf32 d0 = d[0], d1 = d[apart], d2 = d[2 * apart], d3 = d[3 * apart], d4 = d[4 * apart];
   const vf32 near_even = plus_times(d4, -FAR * FAR, d2), near_odd = plus_times(d3, -FAR * FAR, d1);
@@ -31,7 +31,7 @@ INLINE void transform_inputs(vf32 *d, int apart) {
 }
 
 // From the first three vectors to all six.
-INLINE void transform_taps(vf32 *g, int apart) {
+INLINE void transform_taps(vf32 *g, i64 apart) {
   const float gap = FAR * FAR - NEAR * NEAR;
   const vf32 g0 = g[0], g1 = g[apart], g2 = g[2 * apart];
   const vf32 near = plus_times(g0, NEAR * NEAR, g2), far = plus_times(g0, FAR * FAR, g2);
@@ -44,7 +44,7 @@ INLINE void transform_taps(vf32 *g, int apart) {
 }
 
 // From six vectors to the first four.
-INLINE void transform_sums(vf32 *m, int apart) {
+INLINE void transform_sums(vf32 *m, i64 apart) {
   const vf32 near_even = m[apart] + m[2 * apart], near_odd = m[apart] - m[2 * apart];
   const vf32 far_even = m[3 * apart] + m[4 * apart], far_odd = m[3 * apart] - m[4 * apart];
   m[0] += near_even + far_even;
@@ -54,7 +54,7 @@ INLINE void transform_sums(vf32 *m, int apart) {
       plus_times(plus_times(m[5 * apart], NEAR * NEAR * NEAR, near_odd), FAR * FAR * FAR, far_odd);
 }
 
-#define EACH(i, count) _Pragma("GCC unroll 6") for (int i = 0; i < (count); i++)
+#define EACH(i, count) _Pragma("GCC unroll 6") for (i64 i = 0; (i) < (count); (i)++)
 
 // ---- Filters
 
@@ -86,7 +86,7 @@ static void transform_filters(char *to, const sp_filters *f, i64 first_panel, i6
   _Alignas(64) char taps[9 * CHANNELS_AT_ONCE * PANEL_BYTES];
   i64 depth_offsets[9 * CHANNELS_AT_ONCE], column_offsets[PANEL_WORDS];
   const int flips[] = {f->tap_strides[0] < 0, f->tap_strides[1] < 0};
-  for (i64 k = 0; k < 9 * CHANNELS_AT_ONCE; k++) {
+  for (i64 k = 0; k < 9L * CHANNELS_AT_ONCE; k++) {
     depth_offsets[k] = k / 9 * f->channel_stride +
                        (flips[0] ? 2 - k / 3 % 3 : k / 3 % 3) * f->tap_strides[0] +
                        (flips[1] ? 2 - k % 3 : k % 3) * f->tap_strides[1];
@@ -175,9 +175,9 @@ static void transform_patches(char *to, i64 patch_stride, i64 term_stride, const
     const char *from[WINOGRAD_TERMS];
     EACH(y, 6)
     EACH(x, 6)
-    from[6 * y + x] =
-        y < p->height && left + x < p->width ? p->at + y * p->row + (left + x) * p->pixel
-                                             : p->zeros;
+    from[6 * y + x] = y < p->height && left + x < p->width
+                          ? p->at + y * p->row + (left + x) * p->pixel
+                          : p->zeros;
     for (i64 c = 0; c < p->channels; c += LANES)
       transform_patch(to, term_stride, from, c, least(LANES, p->channels - c));
   }
@@ -201,7 +201,7 @@ static void transform_run(const convolution *job, winograd_scratch *s, const pat
     return;
   }
   p.at = s->block;
-  p.pixel = 4 * STAGED_CHANNELS;
+  p.pixel = 4L * STAGED_CHANNELS;
   p.row = p.width * p.pixel;
   for (i64 c = 0; c < channels; c += STAGED_CHANNELS) {
     p.channels = least(STAGED_CHANNELS, channels - c);
@@ -237,7 +237,7 @@ static void finish_run(const convolution *job, const multiplier *m, winograd_scr
                        const patch_run *run, interval columns) {
   const i64 height = least(4, job->extents[0] - run->y),
             width = least(4 * run->count, job->extents[1] - run->x);
-  const i64 pixel = m->epilogue ? 4 * EPILOGUE_STRIDE : job->result_strides[1],
+  const i64 pixel = m->epilogue ? 4L * EPILOGUE_STRIDE : job->result_strides[1],
             row = m->epilogue ? width * pixel : job->result_strides[0];
   char *const to = m->epilogue ? s->block
                                : job->pointers[OF_C] + offset_of(&job->images, OF_C, run->image) +
@@ -356,7 +356,7 @@ static void run_winograd(const sp_worker *w, const void *data) {
   const int shares = count_shares(w, vectors * (double)job.all_patches / 2,
                                   job.all_patches * divide_up(filters, SUM_COLUMNS));
   job.column_parts = 1;
-  for (int parts = 2; parts <= shares && parts * SUM_COLUMNS <= filters; parts++) {
+  for (int parts = 2; parts <= shares && (i64)parts * SUM_COLUMNS <= filters; parts++) {
     if (shares % parts == 0 &&
         job.all_patches < (i64)PATCHES_TO_SHARE * (shares / job.column_parts))
       job.column_parts = parts;

@@ -134,15 +134,15 @@ INLINE vi32 to_i32_f32(vf32 x) {
 }
 
 // Leaves `op` of all lanes in every lane of x.
-#define LANE_ACROSS_8(i) ((i) ^ 8) % LANES
-#define LANE_ACROSS_4(i) ((i) ^ 4) % LANES
-#define LANE_ACROSS_2(i) (i) ^ 2
-#define LANE_ACROSS_1(i) (i) ^ 1
-#define ACROSS(op, x)                                                      \
-  if (LANES > 8) x = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_8))); \
-  if (LANES > 4) x = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_4))); \
-  x = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_2)));                \
-  x = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_1)))
+#define LANE_ACROSS_8(i) (((i) ^ 8) % LANES)
+#define LANE_ACROSS_4(i) (((i) ^ 4) % LANES)
+#define LANE_ACROSS_2(i) ((i) ^ 2)
+#define LANE_ACROSS_1(i) ((i) ^ 1)
+#define ACROSS(op, x)                                                        \
+  if (LANES > 8) (x) = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_8))); \
+  if (LANES > 4) (x) = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_4))); \
+  (x) = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_2)));                \
+  (x) = op(x, SHUFFLE(vi32, x, x, EACH_LANE(LANE_ACROSS_1)))
 
 // Bit i is set if lane i of the mask is.
 INLINE u32 lane_bits(vi32 mask) {

@@ -65,10 +65,10 @@ INLINE vf32 gather_lanes(const word *p, vi32 offsets, vi32 mask) {
 }
 #endif
 
-#define LANE_REVERSED(i) LANES - 1 - (i)
-#define LANE_EVERY_OTHER(i) 2 * (i) + (2 * (i) >= LANES)
-#define LANE_SPREAD_LOW(i) (i) / 2
-#define LANE_SPREAD_HIGH(i) (i) / 2 + LANES / 2
+#define LANE_REVERSED(i) (LANES - 1 - (i))
+#define LANE_EVERY_OTHER(i) (2 * (i) + (2 * (i) >= LANES))
+#define LANE_SPREAD_LOW(i) ((i) / 2)
+#define LANE_SPREAD_HIGH(i) ((i) / 2 + LANES / 2)
 
 INLINE vf32 reversed(vf32 x) { return SHUFFLE(vi32, x, x, EACH_LANE(LANE_REVERSED)); }
 

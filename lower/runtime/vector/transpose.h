@@ -16,11 +16,11 @@
 #define LANE_LOW_8(i) LANE_LOW(i, 8)
 #define LANE_HIGH_8(i) LANE_HIGH(i, 8)
 
-#define EXCHANGE(to_low, to_high, a, b, low, high)           \
-  do {                                                       \
-    vf32 first = a, second = b;                              \
-    to_low = SHUFFLE(vi32, first, second, EACH_LANE(low));   \
-    to_high = SHUFFLE(vi32, first, second, EACH_LANE(high)); \
+#define EXCHANGE(to_low, to_high, a, b, low, high)             \
+  do {                                                         \
+    vf32 first = (a), second = (b);                            \
+    (to_low) = SHUFFLE(vi32, first, second, EACH_LANE(low));   \
+    (to_high) = SHUFFLE(vi32, first, second, EACH_LANE(high)); \
   } while (0)
 
 INLINE void transpose_vectors(vf32 x[LANES]) {

@@ -43,10 +43,10 @@ INLINE half_i64 half_to_small(half_f64 x) {
   return (half_i64)((half_u64)(x + WIDE_ROUNDER) - (half_u64)splat_half(WIDE_ROUNDER));
 }
 
-#define INSTRUCTION(name, text)                    \
-  INLINE half_f64 name##_half(half_f64 x) {        \
-    __asm__(text : "=" REGISTER(x) : REGISTER(x)); \
-    return x;                                      \
+#define INSTRUCTION(name, text)                       \
+  INLINE half_f64 name##_half(half_f64 x) {           \
+    __asm__("" text : "=" REGISTER(x) : REGISTER(x)); \
+    return x;                                         \
   }
 
 #if defined(HAS_AVX512) || defined(HAS_AVX2)
@@ -92,7 +92,7 @@ INLINE half_f64 smaller_half(half_f64 x, half_f64 y) { return where_half(x < y, 
 typedef float half_f32 __attribute__((vector_size(2 * LANES)));
 typedef i32 half_i32 __attribute__((vector_size(2 * LANES)));
 
-#define LANE_EVEN(i) 2 * (i)
+#define LANE_EVEN(i) (2 * (i))
 #define LANE_JOINED(i) ((i) < LANES / 2 ? low : high)[(i) % (LANES / 2)]
 
 INLINE vf32 joined(half_f32 low, half_f32 high) {
@@ -156,8 +156,8 @@ INLINE vi32 to_i32_f64(vf64 x) { return (vi32)joined(saturated_i32(x.low), satur
 
 // ---- Two registers
 
-#define LANE_LOW_TWICE(i) (i) / 2
-#define LANE_HIGH_TWICE(i) (i) / 2 + LANES / 2
+#define LANE_LOW_TWICE(i) ((i) / 2)
+#define LANE_HIGH_TWICE(i) ((i) / 2 + LANES / 2)
 #define BLEND(type, c, x, y) (half_##type) where_half((half_i64)(c), (half_f64)(x), (half_f64)(y))
 
 #define BOTH_HALVES(name, type, as, op)                        \
@@ -229,7 +229,7 @@ INLINE vi64 abs_i64(vi64 x) { return maximum_i64(x, sub_i64(splat_i64(0), x)); }
 INLINE vi64 as_i64_f64(vf64 x) { return (vi64){(half_i64)x.low, (half_i64)x.high}; }
 INLINE vf64 as_f64_i64(vi64 x) { return (vf64){(half_f64)x.low, (half_f64)x.high}; }
 
-#define LANE_PAIR_NUMBER(i) (i) % 2 ? 0 : (i) / 2
+#define LANE_PAIR_NUMBER(i) ((i) % 2 ? 0 : (i) / 2)
 
 // first, first + step, and so on.
 INLINE vi64 ramp(i64 first, i64 step) {
