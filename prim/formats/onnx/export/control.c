@@ -28,9 +28,10 @@ void sp_wire_add_output(sp_exporter *e, sp_wire x, int rank) {
 }
 
 // Writes the body's statements in the open graph, and returns the wires of its results.
-static const sp_wire *write_body(sp_exporter *e, const sp_function *body,
-                                 const sp_wire *parameters) {
+static const sp_wire *write_body(sp_exporter *e, const sp_function *body, const sp_wire *parameters,
+                                 sp_wire reached) {
   const sp_exporter outer = *e;
+  e->reached = outer.reached ? SP_WIRE("And", outer.reached, reached) : reached;
   e->f = body;
   e->wires = SP_NEW(e->arena, sp_wire, body->value_count);
   e->plan = sp_solve_parameters(e->arena, body);
@@ -41,6 +42,7 @@ static const sp_wire *write_body(sp_exporter *e, const sp_function *body,
   sp_wire *results = SP_NEW(e->arena, sp_wire, body->results.count);
   for (int i = 0; i < body->results.count; i++) results[i] = e->wires[body->results.items[i]->id];
   e->f = outer.f;
+  e->reached = outer.reached;
   e->wires = outer.wires;
   e->plan = outer.plan;
   e->dims = outer.dims;
@@ -61,7 +63,9 @@ static void write_cond(sp_exporter *e, const sp_node *node, const sp_wire *x, sp
   const sp_bodies bodies = sp_bodies_of(node);
   for (int i = 0; i < bodies.count; i++) {
     const sp_wire_graph outer = sp_wire_open_graph(e);
-    add_results(e, bodies.items[i], write_body(e, bodies.items[i], x + 1), 0, node->results.count);
+    sp_wire holds = as_scalar(x[0]), reached = i ? sp_wire_unary("Not", holds) : holds;
+    const sp_wire *given = write_body(e, bodies.items[i], x + 1, reached);
+    add_results(e, bodies.items[i], given, 0, node->results.count);
     sp_wire_close_graph(e, message, names[i], outer);
   }
   for (int i = 0; i < node->results.count; i++)
@@ -83,7 +87,7 @@ static void write_loop_body(sp_exporter *e, const sp_node *node, const sp_wire *
                                       : SP_EMIT("Gather", {x[i], index});
   }
   sp_wire count = loop->is_while ? add_input(e, SP_I64, 1) : NULL;
-  const sp_wire *results = write_body(e, loop->body, parameters);
+  const sp_wire *results = write_body(e, loop->body, parameters, go);
   sp_wire_add_output(e, loop->is_while ? as_scalar(results[0]) : go, 0);
   add_results(e, loop->body, results, 0, loop->carries);
   if (count) sp_wire_add_output(e, SP_WIRE("Add", count, 1), 1);

@@ -116,9 +116,11 @@ sp_wire sp_wire_reshape(sp_wire x, sp_shape shape) {
 // ---- Checks
 
 // ONNX has no assertion, but an index out of range is an error, which names its node. So a check
-// reads a tensor of one element, at index 1 wherever it is violated.
+// reads a tensor of one element, at index 1 wherever it is violated. A runtime may fold the
+// constants of a body that never runs, so there the index also depends on whether it does.
 static void require(sp_exporter *e, sp_wire holds, const char *message) {
-  sp_wire index = sp_wire_cast(sp_wire_unary("Not", holds), SP_I64);
+  sp_wire fails = sp_wire_unary("Not", holds);
+  sp_wire index = sp_wire_cast(e->reached ? SP_WIRE("And", fails, e->reached) : fails, SP_I64);
   SpOnnx__Node *node = SP_NODE("Gather", {sp_wire_ints(e, &(int64_t){0}, 1), index});
   node->name = sp_wire_unique_name(e, &e->node_names, sp_format(e->arena, "check: %s", message));
   sp_wire_finish(e, node, SP_I64);

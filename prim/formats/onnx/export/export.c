@@ -77,11 +77,39 @@ static bool orders_u64(const sp_node *node) {
 
 static sp_wire flip_sign_bit(sp_wire x) { return SP_WIRE("BitwiseXor", x, INT64_MIN); }
 
+// Whether the node's one result is sure to have no element, and has a shape that is known before.
+static bool gives_nothing(const sp_node *node) {
+  sp_value result = node->results.items[0];
+  bool is_empty = false;
+  for (int axis = 0; axis < result->rank; axis++) {
+    if (result->dims[axis]->from_data) return false;
+    is_empty |= sp_dim_is(result->dims[axis], 0);
+  }
+  return is_empty;
+}
+
+// ONNX Runtime's optimiser mistakes a constant dim of 0 in several ops, so none of them is written.
+static sp_wire write_nothing(sp_exporter *e, sp_value result) {
+  sp_tensor empty = {sp_is_packed(result->dtype) ? sp_dtypes[result->dtype].compute : result->dtype,
+                     result->rank};
+  bool is_static = true;
+  for (int axis = 0; axis < result->rank; axis++) {
+    is_static &= sp_is_constant(result->dims[axis]);
+    empty.shape[axis] = sp_is_constant(result->dims[axis]) ? result->dims[axis]->constant : 0;
+  }
+  sp_wire x = sp_wire_constant(e, &empty);
+  return is_static ? x : sp_wire_reshape(x, sp_export_shape(result));
+}
+
 static void write_op(sp_exporter *e, const sp_node *node) {
   const sp_export_rule *rule = find_rule(node->op->spec.name);
   if (!rule)
     sp_fail(e->arena->context, SP_ERROR_UNSUPPORTED, "cannot write %s (line %d) as ONNX",
             node->op->spec.name, node->origin.line);
+  if (!rule->write_all && gives_nothing(node)) {
+    e->wires[node->results.items[0]->id] = write_nothing(e, node->results.items[0]);
+    return;
+  }
   sp_wire *operands = SP_NEW(e->arena, sp_wire, node->operands.count);
   for (int i = 0; i < node->operands.count; i++) {
     sp_wire operand = e->wires[node->operands.items[i]->id];

@@ -31,6 +31,7 @@ struct sp_exporter {
   sp_parameter_plan plan;
   sp_table dims;     // Their wires.
   sp_table holders;  // For a symbol that comes from data, a value that has it as a dim.
+  sp_wire reached;   // Whether the body that is being written runs. NULL outside any.
   SP_ARRAY(const char *) domains;
 };
 

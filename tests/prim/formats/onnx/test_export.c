@@ -205,6 +205,17 @@ Test(onnx_export, names_a_check_by_its_message) {
   expect_words(find_node(model, "Gather")->name, "check: assume 16", "the check's name");
 }
 
+Test(onnx_export, writes_a_result_with_no_element_as_a_constant) {
+  static const trip trips[] = {
+      {"%x: f32[2, 1]", "expand(%x, shape=[2, 0])", "[[1], [2]]", "zeros(2, 0)"},
+      {"%x: f32[n, 1]", "expand(%x, shape=[n, 0])", "[[1], [2]]", "zeros(2, 0)"},
+      {"%x: i4[n, 1]", "expand(%x, shape=[n, 0])", "zeros(0, 1)", "zeros(0, 0)"},
+  };
+  expect_trips(trips, SP_COUNT(trips));
+  for (int i = 0; i < SP_COUNT(trips); i++)
+    cr_expect_null(find_node(model_of(one_call(trips[i].parameters, trips[i].call)), "Expand"));
+}
+
 Test(onnx_export, writes_weights_as_initializers) {
   write_scratch_file("w.bin", (float[]){2, 3}, 2 * sizeof(float));
   const char *text = program_text(
