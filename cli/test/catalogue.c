@@ -91,12 +91,15 @@ static bool has_float(const sp_function *f, int count, sp_value (*get)(const sp_
   return false;
 }
 
-static bool has_gradient(sp_context *context, const char *op) {
+// An op with no operands, such as eye, has no gradient op.
+static bool has_gradient(sp_context *context, const char *op, const char *gradient) {
   sp_function *f = sp_op_example(context, op);
   bool has = f && has_float(f, sp_function_parameter_count(f), sp_function_parameter) &&
              has_float(f, sp_function_result_count(f), sp_function_result);
   sp_function_free(f);
-  return has;
+  if (!has) return false;
+  sp_function_free(sp_op_example(context, gradient));
+  return sp_context_take_error(context, &(sp_error){0}) != SP_ERROR_INVALID;
 }
 
 static void list_all(listing *l, sp_context *context, bool with_gradients) {
@@ -105,7 +108,7 @@ static void list_all(listing *l, sp_context *context, bool with_gradients) {
   for (int i = 0; i < ops.count; i++) {
     list_op(l, ops.items[i], true);
     char *gradient = format_text("%s_grad", ops.items[i]);
-    list_op(l, gradient, with_gradients && has_gradient(context, ops.items[i]));
+    list_op(l, gradient, with_gradients && has_gradient(context, ops.items[i], gradient));
     free(gradient);
   }
   free(ops.items);

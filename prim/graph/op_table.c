@@ -133,7 +133,9 @@ static void fail_unknown(sp_arena *arena, void *name) {
   sp_spelling spelling = {name};
   for (int i = 0; i < sp_op_count(arena->context); i++) {
     sp_spelling_try(&spelling, sp_op_name(arena->context, i));
-    sp_spelling_try(&spelling, sp_format(arena, "%s_grad", sp_op_name(arena->context, i)));
+    const char *gradient = sp_format(arena, "%s_grad", sp_op_name(arena->context, i));
+    // An op with no operands has no gradient.
+    if (!sp_same_text(gradient, name)) sp_spelling_try(&spelling, gradient);
   }
   sp_fail(arena->context, SP_ERROR_INVALID, "unknown op '%s'%s", spelling.word,
           sp_spelling_hint(arena, &spelling));

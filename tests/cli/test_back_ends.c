@@ -138,6 +138,7 @@ Test(back_ends, are_asked_for_in_ways_that_make_sense) {
       {"symprim test f.prim --op abs", 2, "either a FILE or --op"},
       {"symprim test --op abs --dim n=1", 2, "go with a FILE"},
       {"symprim test --op sofmax", 1, "did you mean 'softmax'"},
+      {"symprim test --op eye_grad 2>&1 | grep -v \"mean 'eye_grad\"", 0, "unknown op 'eye_grad'"},
       {"symprim test --op abs:99", 1, "numbered from 0"},
       {"symprim test --op abs --trial n=1", 2, "one case"},
       {"symprim test f.prim --timeout 5", 2, "goes with --against"},
