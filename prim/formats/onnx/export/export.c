@@ -81,11 +81,8 @@ static sp_wire flip_sign_bit(sp_wire x) { return SP_WIRE("BitwiseXor", x, INT64_
 static bool gives_nothing(const sp_node *node) {
   sp_value result = node->results.items[0];
   bool is_empty = false;
-  for (int axis = 0; axis < result->rank; axis++) {
-    if (result->dims[axis]->from_data) return false;
-    is_empty |= sp_dim_is(result->dims[axis], 0);
-  }
-  return is_empty;
+  for (int axis = 0; axis < result->rank; axis++) is_empty |= sp_dim_is(result->dims[axis], 0);
+  return is_empty && sp_primitive_of(node) != SP_OP_NONZERO;
 }
 
 // ONNX Runtime's optimiser mistakes a constant dim of 0 in several ops, so none of them is written.
