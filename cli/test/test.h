@@ -1,5 +1,5 @@
 // `symprim test`: sweeps of a file or of the catalogue, in symprim's back ends or another.
-// See docs/guides/testing.md.
+// See docs/guides/back-ends.md.
 #pragma once
 
 #include <stdio.h>
