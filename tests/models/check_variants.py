@@ -75,26 +75,40 @@ def check_minilm(folder):
         yield agrees(f"MiniLM {path.name}", found, wanted, tolerance)
 
 
-def check_kokoro(folder, name, tolerance):
-    """Kokoro takes the phase of an STFT, where rounding picks between pi and -pi. So each side of it is compared."""
+def check_kokoro(folder, name):
+    """Rounding moves some results a long way: a quantised activation by a step, and the phase of an STFT by 2 pi.
+    So the graph is cut after those ops, and what follows gets ONNX Runtime's values."""
     inputs = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
         "style": np.zeros((1, 256), np.float32),
         "speed": np.ones(1, np.float32),
     }
     model, path = onnx.load(hf_hub_download(KOKORO, f"onnx/{name}")), folder / "kokoro.onnx"
-    (stft,) = (node for node in model.graph.node if node.op_type == "STFT")
-    (pitch,) = (node for node in model.graph.node if node.name.endswith("/f0_upsamp/Resize"))
-    model.graph.output.extend(onnx.ValueInfoProto(name=node.output[0]) for node in (pitch, stft))
+    graph = model.graph
+    cuts = [node for node in graph.node if node.op_type in ("STFT", "DynamicQuantizeLinear", "DynamicQuantizeLSTM")]
+    given = [value for node in cuts for value in node.output if value]
+    graph.output.extend(onnx.ValueInfoProto(name=value) for value in given)
     onnx.save(model, path)
-    wanted_sound, wanted_pitch, spectrum = run_onnxruntime(path, inputs)
+    sound, *arrays = run_onnxruntime(path, inputs)
+    wanted = dict(zip(given, arrays, strict=True))
 
-    model.graph.node.remove(stft)
-    model.graph.input.append(onnx.helper.make_tensor_value_info(stft.output[0], onnx.TensorProto.FLOAT, spectrum.shape))
+    for value, array in wanted.items():
+        dtype = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        graph.input.append(onnx.helper.make_tensor_value_info(value, dtype, array.shape))
+    for node in cuts:
+        node.output[:] = [value and f"own {value}" for value in node.output]
+    del graph.output[1:]
+    graph.output.extend(onnx.ValueInfoProto(name=node.output[0]) for node in cuts)
     onnx.save(model, path)
-    found_sound, found_pitch, _ = symprim.load(path).compile()(*inputs.values(), spectrum)
-    yield agrees(f"Kokoro {name}, pitch", found_pitch, wanted_pitch, tolerance)
-    yield agrees(f"Kokoro {name}, sound", found_sound, wanted_sound, tolerance)
+    found = symprim.load(path).compile().named(**inputs, **wanted)
+
+    yield agrees(f"Kokoro {name}", found["waveform"], sound, 1e-4)
+    # ONNX Runtime's LSTM also quantises its input and its state.
+    for op, tolerance in ("STFT", 1e-3), ("DynamicQuantizeLinear", 1e-3), ("DynamicQuantizeLSTM", 5e-2):
+        if values := [node.output[0] for node in cuts if node.op_type == op]:
+            ours = np.concatenate([found[value].ravel() for value in values], dtype=np.float32)
+            theirs = np.concatenate([wanted[value.removeprefix("own ")].ravel() for value in values], dtype=np.float32)
+            yield agrees(f"  its {op}", ours, theirs, tolerance)
 
 
 def run_the_guide():
@@ -111,7 +125,7 @@ if __name__ == "__main__":
     run_the_guide()
     outcomes = [
         *check_minilm(work),
-        *check_kokoro(work, "model.onnx", 1e-4),
-        *check_kokoro(work, "model_quantized.onnx", 0.15),
+        *check_kokoro(work, "model.onnx"),
+        *check_kokoro(work, "model_quantized.onnx"),
     ]
     sys.exit(not all(outcomes))
