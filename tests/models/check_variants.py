@@ -21,6 +21,13 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 import symprim
 
 MINILM, KOKORO = "Xenova/all-MiniLM-L6-v2", "onnx-community/Kokoro-82M-v1.0-ONNX"
+# The ops of Kokoro after which a small difference grows large, each with its own tolerance.
+CUTS = {
+    "CumSum": 1e-4,  # It becomes an angle of thousands of radians.
+    "STFT": 1e-3,  # Its phase may jump by 2 pi.
+    "DynamicQuantizeLinear": 1e-3,  # An element may move by a whole step.
+    "DynamicQuantizeLSTM": 5e-2,  # ONNX Runtime's also quantises its input and its state.
+}
 
 
 def run_onnxruntime(path, inputs):
@@ -76,8 +83,7 @@ def check_minilm(folder):
 
 
 def check_kokoro(folder, name):
-    """Rounding moves some results a long way: a quantised activation by a step, and the phase of an STFT by 2 pi.
-    So the graph is cut after those ops, and what follows gets ONNX Runtime's values."""
+    """Cuts the graph after each op of CUTS, and gives what follows ONNX Runtime's values."""
     inputs = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
         "style": np.zeros((1, 256), np.float32),
@@ -85,7 +91,7 @@ def check_kokoro(folder, name):
     }
     model, path = onnx.load(hf_hub_download(KOKORO, f"onnx/{name}")), folder / "kokoro.onnx"
     graph = model.graph
-    cuts = [node for node in graph.node if node.op_type in ("STFT", "DynamicQuantizeLinear", "DynamicQuantizeLSTM")]
+    cuts = [node for node in graph.node if node.op_type in CUTS]
     given = [value for node in cuts for value in node.output if value]
     graph.output.extend(onnx.ValueInfoProto(name=value) for value in given)
     onnx.save(model, path)
@@ -103,8 +109,7 @@ def check_kokoro(folder, name):
     found = symprim.load(path).compile().named(**inputs, **wanted)
 
     yield agrees(f"Kokoro {name}", found["waveform"], sound, 1e-4)
-    # ONNX Runtime's LSTM also quantises its input and its state.
-    for op, tolerance in ("STFT", 1e-3), ("DynamicQuantizeLinear", 1e-3), ("DynamicQuantizeLSTM", 5e-2):
+    for op, tolerance in CUTS.items():
         if values := [node.output[0] for node in cuts if node.op_type == op]:
             ours = np.concatenate([found[value].ravel() for value in values], dtype=np.float32)
             theirs = np.concatenate([wanted[value.removeprefix("own ")].ravel() for value in values], dtype=np.float32)
