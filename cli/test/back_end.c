@@ -141,7 +141,9 @@ static char *last_words(const char *log) {
     free(last);
     last = format_text(": %.*s", LONGEST_LOG_LINE, start);
   }
-  for (char *at = last; *at; at++) *at = (unsigned char)*at < ' ' ? ' ' : *at;
+  for (char *at = last; *at; at++) {
+    if ((unsigned char)*at < ' ') *at = ' ';
+  }
   if (file) fclose(file);
   free(line);
   return last;

@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import jax.extend
 import numpy as np
+from jax._src.compiler import get_compile_options
 from jax._src.interpreters.mlir import make_ir_context, refine_polymorphic_shapes
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
@@ -30,7 +31,8 @@ def run(text: str, inputs: list[np.ndarray]) -> list[np.ndarray]:
             passmanager.PassManager.parse(pipeline).run(module.operation)
         inputs = [x.astype(NARROW.get(str(kind), x.dtype)) for x, kind in zip(inputs, elements, strict=True)]
         backend = jax.extend.backend.get_backend("cpu")
-        program = backend.compile_and_load(str(refine_polymorphic_shapes(module)), backend.devices()[:1])
+        options = get_compile_options(1, 1)  # With XLA's own defaults, maximum and minimum drop a NaN.
+        program = backend.compile_and_load(str(refine_polymorphic_shapes(module)), backend.devices()[:1], options)
     results = [np.asarray(y) for y in program.execute([jax.device_put(x) for x in inputs])]
     return [y.astype(HELD_AS.get(y.dtype.name, y.dtype)) for y in results]
 
