@@ -136,6 +136,12 @@ def test_attention_does_not_save_its_scores(attend):
     agree(attend, arguments, dynamic=False)
 
 
+def test_cross_entropy_saves_only_its_operands():
+    logits, labels = randn(5, 7), torch.arange(5)
+    saved = saved_tensors(compiled(lambda x, y: F.cross_entropy(x, y), dynamic=False), logits, labels)
+    assert {x.data_ptr() for x in saved} == {logits.data_ptr(), labels.data_ptr()}
+
+
 def test_images_are_saved_with_their_channels_last():
     layers = torch.nn.Sequential(torch.nn.Conv2d(3, 16, 3), torch.nn.GroupNorm(4, 16), torch.nn.MaxPool2d(2))
     saved = saved_tensors(compiled(layers, dynamic=False), randn(2, 3, 8, 8))
@@ -189,6 +195,27 @@ def test_other_ops_run_in_eager_with_one_warning(functions):
     (message,) = [str(warning.message) for warning in record if "symprim" in str(warning.message)]
     assert "_fft_r2c" in message and "_fft_c2c" in message
     assert "sin(" in str(functions[0]) and "cos(" in str(functions[1])
+
+
+@pytest.mark.parametrize(
+    "function, words",
+    [
+        (lambda x: torch.linalg.solve(x.exp() + 9 * torch.eye(3), x).sin(), "_linalg_solve_ex"),
+        (lambda x: (torch.complex(x, x.cos()) * 2j).abs() + 1, "complex"),
+    ],
+    ids=["linear algebra", "complex"],
+)
+def test_what_runs_in_eager_has_its_gradient(function, words):
+    with pytest.warns(UserWarning, match=f"run in eager.*{words}"):
+        agree(function, (randn(3, 3),), fallback=True, dynamic=False)
+
+
+def test_a_sparse_tensor_is_left_to_pytorch():
+    def function(matrix, x):
+        return torch.sparse.mm(matrix, x.sin()).cos()
+
+    matrix, x = torch.eye(3).flip(0).to_sparse(), torch.randn(3, 2)
+    torch.testing.assert_close(torch.compile(function, backend="symprim")(matrix, x), function(matrix, x))
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,12 @@ def test_parameters_are_trainable_weights(exported):
     np.testing.assert_allclose(function.grad(["project.weight"]).compile()(x, pairs, dy)[1], expected, atol=1e-4)
 
 
+def test_it_can_be_swept():
+    layer = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.Tanh())
+    trials = to_function(export(layer, (torch.randn(5, 4),), dynamic_shapes=({0: Dim("n")},))).sweep()
+    assert {trial.outcome for trial in trials} == {"passed"}
+
+
 def test_it_lowers_to_standalone_c(exported, tmp_path):
     exported[1].save(tmp_path / "model.c")
     subprocess.run(["cc", "-fsyntax-only", tmp_path / "model.c"], check=True)

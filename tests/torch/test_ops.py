@@ -17,6 +17,7 @@ FAMILIES = {
         *(x.clamp(-0.5, 0.5), x.abs() ** 0.5, x**-2, 2**x, torch.lerp(x, x[0], 0.3), x.remainder(0.7), x.fmod(0.7)),
         *(F.gelu(x, approximate="tanh"), F.silu(x), F.elu(x, 2), F.softplus(x, 2, 1), F.logsigmoid(x), F.glu(x, 0)),
         *(torch.add(x, x[0], alpha=3), x.masked_fill(x > 1, 9), x.round(decimals=1), x.lgamma(), x.to(torch.int32)),
+        *(x.erfc(), x.copysign(x[0])),
     ],
     "movement": lambda x, image: [
         *(torch.cat(x.split(3, 1)[::-1], 1), x[-1] + x[::2, -9:].sum(0), x.diagonal(1) * 2, x.unfold(1, 2, 2) * 2),
@@ -52,7 +53,7 @@ FAMILIES = {
     "images": lambda x, image: [
         *(F.conv2d(image, image[:, :2, :3, :2], x[0, :2], 2, 1, groups=2), F.conv_transpose1d(x, x[:, None], stride=2)),
         *(F.max_pool2d(image, 2, ceil_mode=True), F.avg_pool2d(image, 3, 2, 1), F.adaptive_max_pool2d(image, (2, 4))),
-        F.interpolate(image, (3, 4), mode="bicubic", antialias=True),
+        F.interpolate(image, (3, 4), mode="bilinear", antialias=True),
         F.grid_sample(image, image[..., :2], align_corners=False),
     ],
 }
@@ -62,6 +63,27 @@ FAMILIES = {
 @pytest.mark.parametrize("family", FAMILIES)
 def test_values_and_gradients_agree_with_eager(family, dynamic):
     agree(FAMILIES[family], (randn(4, 5), randn(2, 4, 5, 6)), dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+def test_ops_on_the_bits_of_floats_are_exact(dtype):
+    def function(x, y):
+        floats = x.copysign(y), x.nextafter(y), x.frexp()[0]
+        return *((z + 0, z.signbit() & ~z.isnan()) for z in floats), x.frexp()[1] * x.isfinite(), y.view(integer) + 1
+
+    limits, integer = torch.finfo(dtype), getattr(torch, f"int{8 * dtype.itemsize}")
+    x = torch.tensor([0, limits.tiny * limits.eps, limits.tiny, 0.3, 1, limits.max, torch.inf], dtype=dtype)
+    x = torch.cat([x, -x, torch.tensor([torch.nan], dtype=dtype)])
+    agree(function, (x[:, None], x), tolerance=0, dynamic=False)
+
+
+def test_bicubic_antialiasing():
+    """With fixed sizes, since PyTorch 2.16 cannot trace its gradient with others."""
+    agree(lambda x: F.interpolate(x, (3, 4), mode="bicubic", antialias=True), (randn(2, 4, 5, 6),), dynamic=False)
+
+
+def test_a_view_of_another_width_is_no_fallback():
+    agree(lambda x: (x + 1).view(torch.uint8) + 1, (torch.randn(4),), dynamic=False)
 
 
 def all_ops():

@@ -83,6 +83,8 @@ def why_unsupported(node: Node) -> str | None:
             return str(x.layout if x.dtype in DTYPES else x.dtype).removeprefix("torch.")
     if any(isinstance(x, complex) for x in tree_leaves((node.args, node.kwargs))):
         return "complex"
+    if name_of(node.target) == "view.dtype" and recorded(node).itemsize != recorded(node.args[0]).itemsize:
+        return "the types differ in width"
     return None if name_of(node.target) in RULES else ""
 
 

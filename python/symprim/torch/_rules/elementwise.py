@@ -41,8 +41,33 @@ def _elu_backward(c: Call, dy: Value, alpha: Value, scale: Value, inner: Value, 
     return dy * ops.where(x <= 0, below * inner, scale)
 
 
-_SAME_NAME = """abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor hardsigmoid hardswish log log10
-    log1p log2 mish neg reciprocal relu round rsqrt sigmoid sign silu sin sinh sqrt square tan tanh trunc"""
+def _bits(x: Value) -> Any:
+    return ops.bitcast(x, dtype=f"i{x.dtype[-2:]}")
+
+
+def _is_signed(x: Value) -> Any:
+    return _bits(x) < 0 if is_float(x.dtype) else x < 0
+
+
+def _next_after(c: Call, x: Value, y: Value) -> Any:
+    """The bits of floats of one sign count up from zero."""
+    bits = _bits(ops.where(ops.equal(x, 0), ops.where(y < 0, -ops.abs(x), ops.abs(x)), x))
+    stepped = ops.bitcast(ops.where(ops.equal(x < y, bits < 0), bits - 1, bits + 1), dtype=x.dtype)
+    return ops.where(ops.logical_or(x < y, x > y), stepped, ops.where(ops.isnan(x), x, y))
+
+
+def _frexp(c: Call, x: Value) -> Any:
+    """In f64, after a scaling that leaves no number subnormal."""
+    x = cast(x, "f64")
+    is_tiny, is_ordinary = ops.abs(x) < 1, ops.logical_and(ops.isfinite(x), ops.not_equal(x, 0))
+    bits = _bits(ops.where(is_tiny, x * 2.0**64, x))
+    field = ops.bitwise_and(ops.shift_right(bits, 52), 0x7FF) - 1022
+    fraction = ops.bitcast(bits - ops.shift_left(field, 52), dtype="f64")
+    return ops.where(is_ordinary, fraction, x), ops.where(is_ordinary, ops.where(is_tiny, field - 64, field), 0)
+
+
+_SAME_NAME = """abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp expm1 floor hardsigmoid hardswish log
+    log10 log1p log2 mish neg reciprocal relu round rsqrt sigmoid sign silu sin sinh sqrt square tan tanh trunc"""
 
 define(promoted, {name: unary(name) for name in _SAME_NAME.split()})
 define(promoted, {name: binary(name) for name in ["atan2", "fmax", "fmin", "hypot", "logaddexp", "maximum", "minimum"]})
@@ -65,6 +90,7 @@ define(
         "digamma": unary("polygamma"),
         "polygamma": lambda c, order, x: ops.polygamma(x, order=order),
         "special_zeta.default|self_scalar|other_scalar": binary("zeta"),
+        "copysign.Tensor|Scalar": lambda c, x, y: ops.where(_is_signed(y), -ops.abs(x), ops.abs(x)),
         "sgn": unary("sign"),
         "lerp.Tensor|Scalar": lambda c, x, y, weight: ops.lerp(x, y, weight),
         "addcmul": lambda c, x, y, z, factor: x + factor * y * z,
@@ -109,6 +135,7 @@ define(
         "bitwise_xor.Tensor|Scalar|Scalar_Tensor": binary("bitwise_xor"),
         "bitwise_left_shift.Tensor|Tensor_Scalar|Scalar_Tensor __lshift__.Tensor|Scalar": binary("shift_left"),
         "bitwise_right_shift.Tensor|Tensor_Scalar|Scalar_Tensor __rshift__.Tensor|Scalar": binary("shift_right"),
+        "nextafter": _next_after,
         "logical_not": unary("logical_not"),
         "logical_and": binary("logical_and"),
         "logical_or": binary("logical_or"),
@@ -131,6 +158,8 @@ define(
     {
         "isnan": unary("isnan"),
         "isinf": unary("isinf"),
+        "signbit": lambda c, x: False if x.dtype == "bool" else _is_signed(x),
+        "frexp.Tensor": _frexp,
         "where.self": lambda c, mask, x, y: ops.where(cast(mask, "bool"), c.tensor(x), c.tensor(y)),
         "masked_fill.Tensor|Scalar": lambda c, x, mask, value: ops.where(mask, c.tensor(value), x),
     },

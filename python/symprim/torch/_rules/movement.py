@@ -144,6 +144,7 @@ _VIEWS: dict[str, Callable[..., Any]] = {
     "select.int": _select,
     "split.Tensor split_with_sizes": lambda c, x, sizes, axis: _split(c, x, axis),
     "unbind.int": lambda c, x, axis: ops.unstack(x, num=len(c.recorded), axis=axis),
+    "view.dtype": lambda c, x, dtype: ops.bitcast(x, dtype=c.dtype),
     "unfold": _unfold,
     "diagonal": _diagonal,
     "as_strided": _as_strided,
