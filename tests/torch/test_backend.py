@@ -69,6 +69,18 @@ def test_sizes_come_from_data():
         compiled(function)(randn(4, 5), torch.tensor(-1))
 
 
+def test_an_empty_result_has_a_size_from_data():
+    agree(lambda x: x.nonzero(), (torch.tensor(2.0),), (torch.tensor(0.0),))
+
+
+def test_the_ignored_label_is_an_input(functions):
+    def function(x, labels, ignored):
+        return F.cross_entropy(x, labels, ignore_index=ignored), F.nll_loss(x, labels, ignore_index=ignored)
+
+    agree(function, *((randn(4, 5), torch.tensor([2, 3, ignored, 0]), ignored) for ignored in (3, 2, 77)))
+    assert len(functions) == 2
+
+
 # ---- Types
 
 

@@ -93,10 +93,6 @@ def reasons_against(calls: Iterable[Node]) -> dict[str, str]:
     return {name: reason for name, reason in pairs if reason is not None}
 
 
-def _is_empty(x: object) -> bool:
-    return isinstance(x, torch.Tensor) and any(isinstance(size, int) and not size for size in x.shape)
-
-
 class Translator(abc.ABC):
     """A subclass says how the function gets what comes from outside it."""
 
@@ -167,12 +163,18 @@ class Translator(abc.ABC):
             return self.value(node.args[0])[node.args[1]]
         call = Call(self, node)
         results: Any = [0] * len(call.recorded)
-        if not call.recorded or not all(map(_is_empty, call.recorded)):
+        if not call.recorded or not all(map(self._needs_no_rule, call.recorded)):
             results = RULES[name_of(node.target)].apply(call, lambda given: self._arguments(node, given))
             results = results if isinstance(results, list | tuple) else [results]
         if not isinstance(recorded(node), list | tuple):
             return self.conform(results[0], recorded(node))
         return [self.conform(results[i], x) if call.uses(i) else None for i, x in enumerate(call.recorded)]
+
+    def _needs_no_rule(self, x: object) -> bool:
+        """An empty result, unless its rule finds one of its other sizes."""
+        if not isinstance(x, torch.Tensor) or not any(isinstance(size, int) and not size for size in x.shape):
+            return False
+        return all(isinstance(size, int) or self.can_write(size.node.expr) for size in x.shape)
 
     def _arguments(self, node: Node, given: Any) -> list[Any]:
         def convert(x: Any) -> Any:

@@ -10,6 +10,7 @@ from .._sizes import Size
 from .table import Call, along, binary, cast, define, flat, move_axis, promoted, rank, refuse, widened
 
 _REDUCTIONS = "none", "mean", "sum"
+_NO_LABEL = -(1 << 62)
 
 # ---- Products
 
@@ -150,18 +151,25 @@ def _reduced(losses: Value, reduction: int) -> Any:
     return (ops.assign, ops.mean, ops.sum)[reduction](losses)
 
 
-def _nll_loss(c: Call, x: Value, labels: Value, weight: Any, reduction: int, ignored: int, *dy: Value) -> Any:
+def _labels(labels: Value, ignored: Size) -> tuple[Value, int]:
+    """And the one that is ignored, as a constant."""
+    labels = cast(labels, "i64")
+    if isinstance(ignored, int):
+        return labels, ignored
+    return ops.where(ops.equal(labels, ignored), _NO_LABEL, labels), _NO_LABEL
+
+
+def _nll_loss(c: Call, x: Value, labels: Value, weight: Any, reduction: int, ignored: Size, *dy: Value) -> Any:
     """With `dy`, its gradient."""
     if rank(x) == 1:
         x, labels = ops.unsqueeze(x, axis=0), ops.reshape(labels, shape=[1])
         reduction = reduction or _REDUCTIONS.index("sum")
     op = "nll_loss_grad" if dy else "nll_loss"
-    return c.builder.apply(
-        op, x, cast(labels, "i64"), weight, *dy, ignore_index=ignored, reduction=_REDUCTIONS[reduction]
-    )
+    labels, ignored = _labels(labels, ignored)
+    return c.builder.apply(op, x, labels, weight, *dy, ignore_index=ignored, reduction=_REDUCTIONS[reduction])
 
 
-def _nll_loss_forward(c: Call, x: Value, labels: Value, weight: Any, reduction: int, ignored: int) -> Any:
+def _nll_loss_forward(c: Call, x: Value, labels: Value, weight: Any, reduction: int, ignored: Size) -> Any:
     total = _nll_loss(c, c.full(-1, x.shape, x.dtype), labels, weight, _REDUCTIONS.index("sum"), ignored)
     return _nll_loss(c, x, labels, weight, reduction, ignored), total if reduction or rank(x) == 1 else 0
 
@@ -172,9 +180,11 @@ def _nll_loss_backward(c: Call, dy: Value, x: Value, labels: Value, weight: Any,
 
 
 def _cross_entropy(op: str) -> Callable[..., Any]:
-    return lambda c, x, labels, reduction, ignored, *dy: c.builder.apply(
-        op, x, cast(labels, "i64"), *dy, ignore_index=ignored, reduction=_REDUCTIONS[reduction]
-    )
+    def rule(c: Call, x: Value, labels: Value, reduction: int, ignored: Size, *dy: Value) -> Any:
+        labels, ignored = _labels(labels, ignored)
+        return c.builder.apply(op, x, labels, *dy, ignore_index=ignored, reduction=_REDUCTIONS[reduction])
+
+    return rule
 
 
 def _bce(c: Call, p: Value, target: Value, weight: Any, reduction: int) -> Any:
