@@ -34,6 +34,11 @@ def test_xla_runs_each_primitive(op):
     expect_pass("xla", "--op", f"{op}:0" if op in ("add", "div", "log") else op)
 
 
+def test_xla_gives_the_arc_tangents_of_a_long_vector(tmp_path):
+    (tmp_path / "f.prim").write_text("func main(%x: f32[n, 64]) { %y = atan(%x); return %y }")
+    expect_pass("xla", tmp_path / "f.prim")
+
+
 # The ONNX cannot keep a NaN's bits, which the edge cases of two ops show.
 @pytest.mark.parametrize("op", primitives())
 def test_onnx_runtime_runs_each_primitive(op):

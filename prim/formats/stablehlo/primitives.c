@@ -24,6 +24,21 @@ static sp_hlo product(const sp_node *node, sp_hlo x) {
   return sp_hlo_reduction(node, x, "multiply", sp_int_arg(1));
 }
 
+static bool is_one(sp_value x) {
+  while (!x->data && x->node && x->node->op->spec.only_moves && x->node->operands.count == 1)
+    x = x->node->operands.items[0];
+  sp_tensor known;
+  return x->data && sp_value_data(x, &known) && sp_element_count(&known) == 1 &&
+         sp_load_real(&known, 0) == 1;
+}
+
+// XLA turns atan2(x, 1) into its atan, which on the CPU gives garbage for some sizes. Doubling both
+// operands changes no result: an x that overflows gives a right angle either way.
+static sp_hlo angle(const sp_node *node, sp_hlo x, sp_hlo y) {
+  if (!is_one(node->operands.items[1])) return sp_hlo_binary("atan2", x, y);
+  return sp_hlo_binary("atan2", sp_hlo_binary("add", x, x), sp_hlo_binary("add", y, y));
+}
+
 // The operands of an elementwise primitive come broadcast. The result may have a wider type than
 // the node's. Control flow has several results, and so is not written here.
 static sp_hlo write_primitive(sp_hlo_writer *w, const sp_node *node, const sp_hlo *x) {
@@ -55,7 +70,7 @@ static sp_hlo write_primitive(sp_hlo_writer *w, const sp_node *node, const sp_hl
     case SP_OP_FLOOR_DIV: return sp_hlo_floor_div(x[0], x[1]);
     case SP_OP_MOD: return sp_hlo_mod(x[0], x[1]);
     case SP_OP_POW: return sp_hlo_pow(x[0], x[1]);
-    case SP_OP_ATAN2: return sp_hlo_binary("atan2", x[0], x[1]);
+    case SP_OP_ATAN2: return angle(node, x[0], x[1]);
     case SP_OP_MAXIMUM: return sp_hlo_binary("maximum", x[0], x[1]);
     case SP_OP_MINIMUM: return sp_hlo_binary("minimum", x[0], x[1]);
     case SP_OP_EQUAL: return sp_hlo_compare("EQ", x[0], x[1]);

@@ -34,6 +34,7 @@ Test(stablehlo, says_what_is_known) {
       {"%x: f32[n]", "%y = reduce_prod(%x); return %y", "dense<1.0|stablehlo.multiply"},
       {"%x: f32[n]", "%y = erfc(%x); %z = bitcast(%y, dtype=i32); return %z",
        "chlo.erfc|stablehlo.bitcast_convert"},
+      {"%x: f32[n]", "%y = atan(%x); return %y", "stablehlo.add %arg0, %arg0|stablehlo.atan2"},
       {"%x: f32[n]", "%y = nonzero(%x); return %y", "attributes {symprim.sizes_from_data}"},
   };
   for (int i = 0; i < SP_COUNT(cases); i++)
