@@ -33,8 +33,23 @@ typedef __UINT64_TYPE__ u64;
 typedef __INT32_TYPE__ i32;
 typedef __UINT32_TYPE__ u32;
 
+// With a sanitizer's checks in every inlined and unrolled copy, the runtime would take many minutes
+// to compile.
+#ifdef IS_SANITIZED
+#define INLINE static __attribute__((unused))
+#else
 #define INLINE static inline __attribute__((always_inline, unused))
+#endif
 #define OUTLINE static __attribute__((noinline, unused))
+
+// For a loop whose count is known once it is inlined.
+#if defined(IS_SANITIZED)
+#define UNROLLED_FOR for
+#elif defined(__clang__)
+#define UNROLLED_FOR _Pragma("unroll") for
+#else
+#define UNROLLED_FOR _Pragma("GCC unroll 16") for
+#endif
 
 INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
 INLINE i64 greatest(i64 a, i64 b) { return a > b ? a : b; }

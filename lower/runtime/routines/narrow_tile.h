@@ -21,7 +21,7 @@ typedef struct {
   vf32 totals[NARROW_SUMS][PANEL_VECTORS];
 } narrow_tile;
 
-#define EACH_PART _Pragma("GCC unroll 4") for (i64 j = 0; j < PANEL_VECTORS; j++)
+#define EACH_PART UNROLLED_FOR (i64 j = 0; j < PANEL_VECTORS; j++)
 
 // With fewer rows, each has several sums that take the terms in turn, which hides the FMA's
 // latency.
@@ -35,8 +35,7 @@ INLINE void add_narrow_block(i32 type, int has_zero, int rows, narrow_tile *t, c
   for (i64 k = first; k < end; k += 8, offsets += 8) {
     for (i64 line = 0; line < narrow_term_bytes(type) / 8; line++)
       prefetch(terms, FETCH_AHEAD + k * narrow_term_bytes(type) + line * PANEL_BYTES);
-#pragma GCC unroll 8
-    for (int term = 0; term < 8; term++) {
+    UNROLLED_FOR (int term = 0; term < 8; term++) {
       EACH_PART {
         vf32 x = narrow_terms(type, terms, k + term, term, j * LANES);
         if (has_zero) x -= load_f32(terms - PANEL_BYTES, j * LANES, 1, LANES);

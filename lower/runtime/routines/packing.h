@@ -29,12 +29,10 @@ static void pack_rows(char *to, const sp_scattered_block *b, i64 column, i64 pan
 
 INLINE void pack_square(word *to, const char *from, const i64 *offsets, i64 columns, i64 run) {
   vf32 x[LANES];
-#pragma GCC unroll 16
-  for (int j = 0; j < LANES; j++)
+  UNROLLED_FOR (int j = 0; j < LANES; j++)
     x[j] = j < columns ? load_f32(from + offsets[j], 0, 1, run) : (vf32){0};
   transpose_vectors(x);
-#pragma GCC unroll 16
-  for (i64 k = 0; k < LANES; k++) {
+  UNROLLED_FOR (i64 k = 0; k < LANES; k++) {
     if (k < run) store_f32(to, k * PANEL_WORDS, 1, LANES, x[k]);
   }
 }

@@ -77,8 +77,8 @@ INLINE vf32 add_as(i32 kind, vf32 a, vf32 b) {
   return kind == TILE_F32 ? a + b : (vf32)add_i32((vi32)a, (vi32)b);
 }
 
-#define EACH_ROW _Pragma("GCC unroll 6") for (i64 i = 0; i < rows; i++)
-#define EACH_VECTOR _Pragma("GCC unroll 4") for (i64 j = 0; j < vectors; j++)
+#define EACH_ROW UNROLLED_FOR (i64 i = 0; i < rows; i++)
+#define EACH_VECTOR UNROLLED_FOR (i64 j = 0; j < vectors; j++)
 
 INLINE void store_sums(i32 kind, int rows, int vectors, const tile *t,
                        vf32 sums[TILE_ROWS][TILE_VECTORS]) {

@@ -36,8 +36,7 @@ INLINE void widen_terms(i32 type, int has_zero, const sp_narrow_format *format, 
     for (i64 k = first; k < end; k += 8) {
       for (i64 line = 0; !j && line < narrow_term_bytes(type) / 8; line++)
         prefetch(terms, ahead + k * narrow_term_bytes(type) + line * PANEL_BYTES);
-#pragma GCC unroll 8
-      for (int i = 0; i < 8; i++) {
+      UNROLLED_FOR (int i = 0; i < 8; i++) {
         const vf32 x = narrow_terms(type, terms, k + i, i, j);
         store_f32(to, (k + i - first) * PANEL_WORDS + j, 1, LANES,
                   (has_zero ? x - zero : x) * scale);

@@ -54,7 +54,7 @@ INLINE void transform_sums(vf32 *m, i64 apart) {
       plus_times(plus_times(m[5 * apart], NEAR * NEAR * NEAR, near_odd), FAR * FAR * FAR, far_odd);
 }
 
-#define EACH(i, count) _Pragma("GCC unroll 6") for (i64 i = 0; (i) < (count); (i)++)
+#define EACH(i, count) UNROLLED_FOR (i64 i = 0; (i) < (count); (i)++)
 
 // ---- Filters
 
@@ -65,17 +65,17 @@ static void transform_packed_taps(char *to, i64 matrix_bytes, const char *taps, 
   for (i64 c = 0; c < channels; c++) {
     for (i64 j = 0; j < PANEL_WORDS; j += LANES) {
       vf32 g[WINOGRAD_TERMS];
-      EACH(y, 3) {
-        EACH(x, 3)
-        g[6 * y + x] = load_f32(
-            taps, (9 * c + 3 * (flips[0] ? 2 - y : y) + (flips[1] ? 2 - x : x)) * PANEL_WORDS + j,
-            1, LANES);
+      EACH (y, 3) {
+        EACH (x, 3)
+          g[6 * y + x] = load_f32(
+              taps, (9 * c + 3 * (flips[0] ? 2 - y : y) + (flips[1] ? 2 - x : x)) * PANEL_WORDS + j,
+              1, LANES);
         transform_taps(g + 6 * y, 1);
       }
-      EACH(x, 6) {
+      EACH (x, 6) {
         transform_taps(g + x, 6);
-        EACH(y, 6)
-        store_f32(to + (6 * y + x) * matrix_bytes, c * PANEL_WORDS + j, 1, LANES, g[6 * y + x]);
+        EACH (y, 6)
+          store_f32(to + (6 * y + x) * matrix_bytes, c * PANEL_WORDS + j, 1, LANES, g[6 * y + x]);
       }
     }
   }
@@ -159,13 +159,13 @@ typedef struct {
 
 INLINE void transform_patch(char *to, i64 term_stride, const char *const *from, i64 c, i64 n) {
   vf32 d[WINOGRAD_TERMS];
-  EACH(y, 6) {
-    EACH(x, 6) d[6 * y + x] = load_f32(from[6 * y + x], c, 1, n);
+  EACH (y, 6) {
+    EACH (x, 6) d[6 * y + x] = load_f32(from[6 * y + x], c, 1, n);
     transform_inputs(d + 6 * y, 1);
   }
-  EACH(x, 6) {
+  EACH (x, 6) {
     transform_inputs(d + x, 6);
-    EACH(y, 6) store_f32(to + (6 * y + x) * term_stride, c, 1, LANES, d[6 * y + x]);
+    EACH (y, 6) store_f32(to + (6 * y + x) * term_stride, c, 1, LANES, d[6 * y + x]);
   }
 }
 
@@ -173,11 +173,11 @@ static void transform_patches(char *to, i64 patch_stride, i64 term_stride, const
                               i64 count) {
   for (i64 left = 0; left < 4 * count; left += 4, to += patch_stride) {
     const char *from[WINOGRAD_TERMS];
-    EACH(y, 6)
-    EACH(x, 6)
-    from[6 * y + x] = y < p->height && left + x < p->width
-                          ? p->at + y * p->row + (left + x) * p->pixel
-                          : p->zeros;
+    EACH (y, 6)
+      EACH (x, 6)
+        from[6 * y + x] = y < p->height && left + x < p->width
+                              ? p->at + y * p->row + (left + x) * p->pixel
+                              : p->zeros;
     for (i64 c = 0; c < p->channels; c += LANES)
       transform_patch(to, term_stride, from, c, least(LANES, p->channels - c));
   }
@@ -221,14 +221,14 @@ static void finish_patch(char *to, i64 row, i64 pixel, i64 height, i64 width, co
   for (i64 j = 0; j < columns; j += LANES) {
     const i64 n = least(LANES, columns - j);
     vf32 m[WINOGRAD_TERMS];
-    EACH(x, 6) {
-      EACH(y, 6) m[6 * y + x] = load_f32(sums + (6 * y + x) * SUM_STRIDE, j, 1, LANES);
+    EACH (x, 6) {
+      EACH (y, 6) m[6 * y + x] = load_f32(sums + (6 * y + x) * SUM_STRIDE, j, 1, LANES);
       transform_sums(m + x, 6);
     }
-    EACH(y, 4) {
+    EACH (y, 4) {
       transform_sums(m + 6 * y, 1);
-      EACH(x, 4)
-      if (y < height && x < width) store_f32(to + y * row + x * pixel, j, 1, n, m[6 * y + x]);
+      EACH (x, 4)
+        if (y < height && x < width) store_f32(to + y * row + x * pixel, j, 1, n, m[6 * y + x]);
     }
   }
 }

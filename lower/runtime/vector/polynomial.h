@@ -4,11 +4,6 @@
 
 #include "lower/runtime/vector/arithmetic.h"
 
-#ifdef __clang__
-#define UNROLLED _Pragma("unroll")
-#else
-#define UNROLLED _Pragma("GCC unroll 16")
-#endif
 #define WITH_COUNT(table) table, (int)(sizeof(table) / sizeof *(table))
 
 INLINE vf32 fma_by(vf32 x, float times, vf32 plus) { return FMA_F32(x, splat_f32(times), plus); }
@@ -17,7 +12,7 @@ INLINE vf32 horner(vf32 sum, vf32 x, float next) { return FMA_F32(sum, x, splat_
 #define POLYNOMIAL(x, table) polynomial(x, WITH_COUNT(table))
 INLINE vf32 polynomial(vf32 x, const float *terms, int count) {
   vf32 sum = splat_f32(terms[count - 1]);
-  UNROLLED for (int i = count - 2; i >= 0; i--) sum = horner(sum, x, terms[i]);
+  UNROLLED_FOR (int i = count - 2; i >= 0; i--) sum = horner(sum, x, terms[i]);
   return sum;
 }
 

@@ -24,8 +24,7 @@
   } while (0)
 
 INLINE void transpose_vectors(vf32 x[LANES]) {
-#pragma GCC unroll 4
-  for (int i = 0; i < LANES; i += 4) {
+  UNROLLED_FOR (int i = 0; i < LANES; i += 4) {
     vf32 y[4];
     EXCHANGE(y[0], y[1], x[i], x[i + 1], LANE_ZIP_LOW, LANE_ZIP_HIGH);
     EXCHANGE(y[2], y[3], x[i + 2], x[i + 3], LANE_ZIP_LOW, LANE_ZIP_HIGH);
@@ -33,14 +32,13 @@ INLINE void transpose_vectors(vf32 x[LANES]) {
     EXCHANGE(x[i + 2], x[i + 3], y[1], y[3], LANE_LOW_2, LANE_HIGH_2);
   }
 #if LANES > 4
-#pragma GCC unroll 16
-  for (int i = 0; i < LANES; i++) {
+  UNROLLED_FOR (int i = 0; i < LANES; i++) {
     if (!(i & 4)) EXCHANGE(x[i], x[i | 4], x[i], x[i | 4], LANE_LOW_4, LANE_HIGH_4);
   }
 #endif
 #if LANES > 8
-#pragma GCC unroll 8
-  for (int i = 0; i < 8; i++) EXCHANGE(x[i], x[i + 8], x[i], x[i + 8], LANE_LOW_8, LANE_HIGH_8);
+  UNROLLED_FOR (int i = 0; i < 8; i++)
+    EXCHANGE(x[i], x[i + 8], x[i], x[i + 8], LANE_LOW_8, LANE_HIGH_8);
 #endif
 }
 
@@ -54,12 +52,10 @@ typedef struct {
 INLINE void transpose_square(word *to, i64 to_stride, const word *from, i64 from_stride, i64 height,
                              i64 width) {
   vf32 x[LANES];
-#pragma GCC unroll 16
-  for (int i = 0; i < LANES; i++)
+  UNROLLED_FOR (int i = 0; i < LANES; i++)
     x[i] = i < height ? load_f32(from, i * from_stride, 1, width) : (vf32){0};
   transpose_vectors(x);
-#pragma GCC unroll 16
-  for (int i = 0; i < LANES; i++) {
+  UNROLLED_FOR (int i = 0; i < LANES; i++) {
     if (i < width) store_f32(to, i * to_stride, 1, height, x[i]);
   }
 }

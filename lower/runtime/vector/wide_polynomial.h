@@ -16,7 +16,7 @@ INLINE half_f64 wide_horner(half_f64 sum, half_f64 x, double next) {
 INLINE half_f64 wide_terms(half_f64 x, const double *terms, int count, int step) {
   const int last = (count - 1) / step;
   half_f64 sum = splat_half(terms[(i64)last * step]);
-  UNROLLED for (i64 i = last - 1; i >= 0; i--) sum = wide_horner(sum, x, terms[i * step]);
+  UNROLLED_FOR (i64 i = last - 1; i >= 0; i--) sum = wide_horner(sum, x, terms[i * step]);
   return sum;
 }
 
