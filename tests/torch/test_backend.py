@@ -222,6 +222,11 @@ def test_what_runs_in_eager_has_its_gradient(function, words):
         agree(function, (randn(3, 3),), fallback=True, dynamic=False)
 
 
+@pytest.mark.filterwarnings("ignore:symprim cannot")
+def test_the_counts_of_runs_are_integers():
+    agree(lambda x: x.unique_consecutive(True, True, 1), (torch.ones(5, 0, 5),), fallback=True)
+
+
 def test_a_sparse_tensor_is_left_to_pytorch():
     def function(matrix, x):
         return torch.sparse.mm(matrix, x.sin()).cos()

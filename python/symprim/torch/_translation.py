@@ -85,6 +85,8 @@ def why_unsupported(node: Node) -> str | None:
         return "complex"
     if name_of(node.target) == "view.dtype" and recorded(node).itemsize != recorded(node.args[0]).itemsize:
         return "the types differ in width"
+    if name_of(node.target) == "unique_consecutive" and any(x.is_floating_point() for x in recorded(node)[1:]):
+        return "PyTorch traces its positions and counts as floats"
     return None if name_of(node.target) in RULES else ""
 
 

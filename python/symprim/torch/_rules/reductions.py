@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import Value, ops
-from .table import Call, along, as_given, cast, compared, define, flat, promoted, rank, refuse, vector, widened
+from .table import Call, along, as_given, cast, compared, define, flat, promoted, rank, vector, widened
 
 
 def _over(op: str) -> Callable[..., Any]:
@@ -160,9 +160,7 @@ define(
         "median.dim": lambda c, x, axis, keeps: _median(c, vector(x), axis, False),
         "nanmedian.dim": lambda c, x, axis, keeps: _median(c, vector(x), axis, True),
         "_unique2": lambda c, x, is_sorted, places, counts: _unique(c, x, places, counts, False),
-        "unique_consecutive": lambda c, x, places, counts, axis: (
-            _unique(c, x, places, counts, True) if axis is None else refuse("it has no rule for whole slices")
-        ),
+        "unique_consecutive": lambda c, x, places, counts: _unique(c, x, places, counts, True),
     },
 )
 define(
