@@ -28,6 +28,8 @@ struct sp_context {
   sp_error kept;    // The first one that reached the host.
   struct sp_arena *arena;
   struct sp_op_table *ops;  // Made by prim on first use.
+  double
+      rounding_noise;  // The most that the reference evaluator moves a rounded f64 by, as a share.
 };
 
 // if (SP_FAILED(context, &guard)) { ...; return; } ... sp_leave(context);

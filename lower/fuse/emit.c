@@ -2,13 +2,15 @@
 #include "lower/fuse/nest.h"
 
 enum {
-  // Below this cost per vector the latency of the add limits a reduction, so it gets several
-  // independent accumulators.
+  // Below this cost per vector the latency of the add limits a reduction, so it gets more
+  // independent accumulators, unless there are so many that they hide each other's.
   LIGHT_BODY = 12,
+  MANY_TOTALS = 3,
   // The most outputs that one loop writes with non-temporal stores. Each takes a write-combining
   // buffer, and the CPU has few.
   MOST_STREAMS = 4,
   STREAMING_ELEMENTS = 1 << 22,  // Of all that a kernel reads and writes: more than caches hold.
+  LONG_STREAM = 4096,
   // A larger constant stride is passed as a size, so that layers of other widths share the kernel.
   SMALL_STRIDE = 4,
 };
@@ -147,19 +149,39 @@ static bool could_stream(const emitter *e, const sp_sink *sink, int pass) {
          !access->buffer->is_read && access->dtype == SP_F32;
 }
 
+static int count_large_buffers(const emitter *e) {
+  sp_table buffers = {0};
+  int count = 0;
+  for (int i = 0; i < e->nest->accesses.count; i++) {
+    const sp_nest_access *access = e->nest->accesses.items[i];
+    if (!access->buffer || !access->strides[0] || !access->strides[e->rank - 1]) continue;
+    count += !sp_map_get_for(&buffers, access->buffer);
+    sp_map_set_for(e->g->arena, &buffers, access->buffer, access);
+  }
+  return count;
+}
+
+// A cache line that gets both kinds of store is very slow, so rows must be whole lines or long.
+static sp_dim has_few_ragged_lines(const emitter *e, const sp_nest_access *access) {
+  sp_dim length = e->nest->loops.extents[e->rank - 1];
+  sp_dim ragged = sp_dim_add(sp_dim_mod(length, MOST_LANES),
+                             sp_dim_mod(sp_or_zero(e->g, access->offset), MOST_LANES));
+  if (e->rank > 1)
+    ragged =
+        sp_dim_add(ragged, sp_dim_mod(sp_or_zero(e->g, access->strides[e->rank - 2]), MOST_LANES));
+  return sp_dim_or(sp_dim_eq(ragged, 0), sp_dim_lt(LONG_STREAM, length));
+}
+
 // A size that is 1 if the sink's stores should skip the cache, or NULL if they never should.
 static sp_dim streams(const emitter *e, const sp_sink *sink) {
   const sp_nest *nest = e->nest;
-  int outputs = 0, large = 0;
+  int outputs = 0;
   for (int i = 0; i < nest->sinks.count; i++)
     outputs += could_stream(e, nest->sinks.items[i], sink->pass);
   if (!could_stream(e, sink, sink->pass) || outputs > MOST_STREAMS) return NULL;
-  for (int i = 0; i < nest->accesses.count; i++) {
-    const sp_nest_access *access = nest->accesses.items[i];
-    large += access->buffer && access->strides[0] && access->strides[e->rank - 1];
-  }
-  sp_dim elements = sp_domain_count(e->g, &nest->loops, ~0U);
-  return sp_dim_select(sp_dim_lt(STREAMING_ELEMENTS / sp_greatest(large, 1), elements),
+  sp_dim is_large = sp_dim_lt(STREAMING_ELEMENTS / sp_greatest(count_large_buffers(e), 1),
+                              sp_domain_count(e->g, &nest->loops, ~0U));
+  return sp_dim_select(sp_dim_and(is_large, has_few_ragged_lines(e, sink->access)),
                        sp_int_dim(e->g, 1), sp_int_dim(e->g, 0));
 }
 
@@ -211,7 +233,7 @@ static void start_totals(emitter *e, int pass) {
   const sp_nest *nest = e->nest;
   int count = 0;
   for (int i = 0; i < nest->sinks.count; i++) count += has_total(nest->sinks.items[i], pass);
-  const int ways = pass_cost(e, pass) > LIGHT_BODY ? 1 : count > 1 ? 2 : 4;
+  const int ways = count > MANY_TOTALS ? 1 : count > 2 || pass_cost(e, pass) > LIGHT_BODY ? 2 : 4;
   for (int i = 0; i < nest->sinks.count; i++) {
     const sp_sink *sink = nest->sinks.items[i];
     if (!has_total(sink, pass)) continue;

@@ -239,10 +239,21 @@ static bool may_leave_its_type(sp_loop_op op) {
          op != SP_LOOP_MINIMUM && op != SP_LOOP_AND && op != SP_LOOP_OR && op != SP_LOOP_XOR;
 }
 
+// A choice between the two sides of its own comparison, as in a clip, is one instruction.
+static formula choose(builder *b, formula condition, formula x, formula y) {
+  const formula *sides = condition->operands;
+  if (x->type == SP_F32 && condition->kind == SP_FORMULA_OP && condition->op == SP_LOOP_LESS) {
+    if (sides[0] == x && sides[1] == y) return BINARY(SMALLER, x, y);
+    if (sides[0] == y && sides[1] == x) return BINARY(LARGER, x, y);
+  }
+  return apply(b, SP_LOOP_WHERE, condition, x, y);
+}
+
 static formula arithmetic(builder *b, const sp_def *def, const formula *x) {
   const sp_dtype from = def->operands.items[0].def->dtype;
   if (def->op == SP_OP_CAST) return cast(b, x[0], from, def->dtype);
   if (def->op == SP_OP_BITCAST) return bitcast(b, x[0]);
+  if (def->op == SP_OP_WHERE) return choose(b, x[0], x[1], x[2]);
   const sp_loop_op op = sp_loop_op_of(def->op);
   formula special = from == SP_U64 ? unsigned_arithmetic(b, op, x[0], x[1]) : NULL;
   if (special) return special;

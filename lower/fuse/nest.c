@@ -154,7 +154,9 @@ static bool is_transposed(const sp_nest *nest, const sp_nest_access *access, int
 static void reorder_free_loops(sp_nest *nest) {
   const int last = (int)nest->loops.rank - 1;
   for (int loop = last - 1; loop >= 0 && is_too_short(nest->loops.extents[last]); loop--) {
-    if (!is_too_short(nest->loops.extents[loop])) move_loop(nest, loop, last);
+    if (is_too_short(nest->loops.extents[loop])) continue;
+    move_loop(nest, loop, last);
+    nest->is_interleaved = true;
   }
   for (int i = 0; i < nest->accesses.count; i++) {
     for (int loop = 0; loop < last; loop++) {

@@ -51,7 +51,7 @@ typedef SP_ARRAY(sp_nest_value *) sp_nest_values;
 typedef struct {
   sp_domain loops;
   int group_loops, outer_loops;
-  bool takes_whole_rows, is_epilogue, updates_an_input;
+  bool takes_whole_rows, is_interleaved, is_epilogue, updates_an_input;
   const sp_chain *chain;
   SP_ARRAY(sp_nest_access *) accesses;
   SP_ARRAY(sp_sink *) sinks;

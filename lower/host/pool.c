@@ -14,32 +14,51 @@ enum { APART = 128 };
 
 // ---- One call of sp_run_tasks
 
+typedef struct {
+  _Alignas(APART) _Atomic(int64_t) task;
+} cursor;
+
 // A worker gets a copy, so that it can start after reading one cache line.
 typedef struct {
   void (*run)(void *job, int64_t task, int worker);
   void *job;
   int64_t count;
-  // The next task that is no worker's first. NULL if there is none, and then nothing is shared.
-  _Atomic(int64_t) *next;
+  cursor *next;  // The next task in each worker's range. Unused if each has only one.
+  int workers;
   sp_float_mode mode;
 } work;
 
-static int64_t claim(const work *w) {
-  return w->next ? atomic_fetch_add_explicit(w->next, 1, memory_order_relaxed) : w->count;
+static int64_t range_start(const work *w, int worker) {
+  return w->count / w->workers * worker + w->count % w->workers * worker / w->workers;
 }
 
-static void work_from(const work *w, int64_t task, int worker) {
-  for (; task < w->count; task = claim(w)) w->run(w->job, task, worker);
+static void deal_tasks(work *w, int workers) {
+  w->workers = workers;
+  for (int i = 0; i < workers && workers < w->count; i++)
+    atomic_init(&w->next[i].task, range_start(w, i) + 1);
 }
 
-// The same on the calling thread. Returns false if it was cancelled.
-static bool work_and_poll(const work *w, int64_t task, int worker, const sp_cancel *cancel) {
-  while (task < w->count) {
-    w->run(w->job, task, worker);
-    task = claim(w);
-    if (task < w->count && sp_is_cancelled(cancel)) {
-      atomic_store(w->next, w->count);
-      return false;
+// Returns -1 once the range is all taken.
+static int64_t claim(const work *w, int range) {
+  const int64_t end = range_start(w, range + 1);
+  _Atomic(int64_t) *next = &w->next[range].task;
+  if (atomic_load_explicit(next, memory_order_relaxed) >= end) return -1;
+  const int64_t task = atomic_fetch_add_explicit(next, 1, memory_order_relaxed);
+  return task < end ? task : -1;
+}
+
+// Runs one range, and then what is left of the others. Only the calling thread has `cancel`.
+// Returns false if it was cancelled.
+static bool work_from(const work *w, int first_range, int worker, const sp_cancel *cancel) {
+  w->run(w->job, range_start(w, first_range), worker);
+  for (int i = 0; i < w->workers && w->workers < w->count; i++) {
+    for (int64_t task; (task = claim(w, (first_range + i) % w->workers)) >= 0;) {
+      if (cancel && sp_is_cancelled(cancel)) {
+        for (int range = 0; range < w->workers; range++)
+          atomic_store(&w->next[range].task, w->count);
+        return false;
+      }
+      w->run(w->job, task, worker);
     }
   }
   return true;
@@ -108,7 +127,7 @@ static void *serve(void *data) {
     if (state == QUITTING) return NULL;
     if (state == OFFERED && change_state(t, OFFERED, WORKING)) {
       sp_set_float_mode(t->work.mode);
-      work_from(&t->work, t->worker, t->worker);
+      work_from(&t->work, t->worker, t->worker, NULL);
       atomic_store_explicit(&t->state, IDLE, memory_order_release);
       s = (spinner){0};
     } else if (spin(&s) > NANOSECONDS_BEFORE_SLEEP) {
@@ -179,18 +198,17 @@ static void wait_until_idle(thread *t) {
 
 static bool run_on_pool(work *w, int threads, const sp_cancel *cancel) {
   thread *first;
-  int workers = 1 + reserve(threads - 1, &first), worker = 1;
-  atomic_init(w->next, workers);
-  if (workers == w->count) w->next = NULL;
+  int worker = 1;
+  deal_tasks(w, 1 + reserve(threads - 1, &first));
   for (thread *t = first; t; t = t->next_reserved) {
     t->work = *w;
     t->worker = worker++;
     wake(t, OFFERED);
   }
-  bool done = work_and_poll(w, 0, 0, cancel);
+  bool done = work_from(w, 0, 0, cancel);
   for (thread *t = first; t; t = t->next_reserved) {
     bool is_left = atomic_load(&t->state) == OFFERED && change_state(t, OFFERED, IDLE);
-    if (is_left && done) w->run(w->job, t->worker, 0);
+    if (is_left && done) w->run(w->job, range_start(w, t->worker), 0);
   }
   for (thread *t = first, *next; t; t = next) {
     wait_until_idle(t);
@@ -244,22 +262,18 @@ static void work_for_host(void *data, int worker) {
   hosted_work *h = data;
   if (atomic_load(&h->is_cancelled)) return;
   sp_float_mode before = sp_set_float_mode(h->work->mode);
-  if (!pthread_equal(pthread_self(), h->caller)) {
-    work_from(h->work, worker, worker);
-  } else if (!work_and_poll(h->work, worker, worker, h->cancel)) {
-    atomic_store(&h->is_cancelled, true);
-  }
+  const sp_cancel *cancel = pthread_equal(pthread_self(), h->caller) ? h->cancel : NULL;
+  if (!work_from(h->work, worker, worker, cancel)) atomic_store(&h->is_cancelled, true);
   sp_set_float_mode(before);
 }
 
 bool sp_run_tasks(const sp_tasks *tasks) {
-  struct {
-    _Alignas(APART) _Atomic(int64_t) task;
-  } next;
-  work w = {tasks->run, tasks->job, tasks->count, &next.task, sp_get_float_mode()};
-  int threads = tasks->count < tasks->threads ? (int)tasks->count : tasks->threads;
-  if (threads <= 1 || !tasks->parallel_for) return run_on_pool(&w, threads, &tasks->cancel);
-  atomic_init(w.next, threads);
+  const int threads = tasks->count < tasks->threads ? (int)tasks->count : tasks->threads;
+  if (threads < 1) return true;
+  cursor next[threads];
+  work w = {tasks->run, tasks->job, tasks->count, next, .mode = sp_get_float_mode()};
+  if (threads == 1 || !tasks->parallel_for) return run_on_pool(&w, threads, &tasks->cancel);
+  deal_tasks(&w, threads);
   hosted_work hosted = {&w, &tasks->cancel, pthread_self()};
   tasks->parallel_for(tasks->user, threads, work_for_host, &hosted);
   return !atomic_load(&hosted.is_cancelled);

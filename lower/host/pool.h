@@ -18,9 +18,9 @@ typedef struct {
   void *user;
 } sp_tasks;
 
-// Runs each task below `count` once, in the caller's floating-point mode. Worker i starts with task
-// i, so that it meets the same data from kernel to kernel, and then takes the next that is free.
-// The caller does whatever no thread takes, so it never waits for a busy pool. It allocates
+// Runs each task below `count` once, in the caller's floating-point mode. Each worker starts on its
+// own range of them, so that it meets the same data from kernel to kernel, and then helps the
+// others. The caller does whatever no thread takes, so it never waits for a busy pool. It allocates
 // nothing, apart from starting threads. Returns false if it was cancelled, and then some tasks did
 // not run.
 bool sp_run_tasks(const sp_tasks *tasks);

@@ -7,7 +7,8 @@
 // X(CONSTANT, name, form, operand types, cost in simple vector operations,
 //   the file that has it for 32-bit operands, and for 64-bit ones)
 // The form says how many operands it has and what it gives: the operands' type, or the one named.
-// erfc takes x and exp(-x * x). The ops named as_TYPE keep the bits.
+// erfc takes x and exp(-x * x). larger and smaller give their second operand if either is NaN.
+// The ops named as_TYPE keep the bits.
 #define SP_LOOP_OPS(X)                                                        \
   X(ABS, abs, UNARY, NUMBERS, 1, arithmetic, wide)                            \
   X(FLOOR, floor, UNARY, FLOATS, 1, arithmetic, wide)                         \
@@ -35,6 +36,8 @@
   X(ATAN2, atan2, BINARY, FLOATS, 32, arctangent, wide_angles)                \
   X(MAXIMUM, maximum, BINARY, NUMBERS, 1, arithmetic, wide)                   \
   X(MINIMUM, minimum, BINARY, NUMBERS, 1, arithmetic, wide)                   \
+  X(LARGER, larger, BINARY, F32, 1, arithmetic, wide)                         \
+  X(SMALLER, smaller, BINARY, F32, 1, arithmetic, wide)                       \
   X(AND, bitwise_and, BINARY, INTEGERS, 1, arithmetic, wide)                  \
   X(OR, bitwise_or, BINARY, INTEGERS, 1, arithmetic, wide)                    \
   X(XOR, bitwise_xor, BINARY, INTEGERS, 1, arithmetic, wide)                  \

@@ -3,7 +3,7 @@
 
 enum {
   TILE_ELEMENTS = 1 << 15,
-  LEAST_TILE_ROWS = 48,  // With fewer, each tile's reading of the other operands would dominate.
+  LEAST_TILE_ROWS = 72,  // With fewer, each tile's reading of the other operands would dominate.
   MOST_TILE_ROWS = 384,
 };
 
@@ -15,6 +15,10 @@ void sp_open_chain(sp_planner *p, const sp_chain *chain) {
                              sp_slot_of(p, MOST_LANES));
   int rows = sp_slot_at_least(p, sp_slot_op(p, PLAN_FLOOR_DIV, sp_slot_of(p, TILE_ELEMENTS), row),
                               LEAST_TILE_ROWS);
+  // Where the visible keys differ from row to row, low tiles skip more of the others.
+  const bool skips_by_row = chain->visible_from.def &&
+                            sp_loops_used(chain->visible_from) >> greatest(chain->count - 2, 0);
+  if (skips_by_row) rows = sp_slot_of(p, LEAST_TILE_ROWS);
   rows = sp_slot_op(p, PLAN_MIN, rows, sp_slot_of(p, MOST_TILE_ROWS));
   sp_set_symbol_slot(p, chain->symbols[chain->count], keys);
   sp_set_symbol_slot(p, chain->tiles[chain->count], row);

@@ -189,8 +189,8 @@ static sp_body plan_body(controller *c, int which, int runs, int *scratch) {
   const int first = body->is_settled ? body->first_running : 0;
   if (body->is_settled) settle(p, inner, runs, &record, scratch);
   record.instructions =
-      sp_add_records(p, inner->instructions.items + first, inner->instructions.count - first,
-                     sizeof(sp_plan_instruction));
+      sp_add_records(p, first ? inner->instructions.items + first : inner->instructions.items,
+                     inner->instructions.count - first, sizeof(sp_plan_instruction));
   record.inputs = add_slots(p, inner->input_addresses);
   record.results = sp_add_records(p, body->results, count, sizeof *body->results);
   return record;

@@ -150,6 +150,7 @@ int sp_plan_kernel_launch(sp_planner *p, const sp_bound_kernel *bound, int *scra
   b.record.loops = sp_add_records(p, loops, (int)nest->loops.rank, sizeof *loops);
   b.record.group_loops = nest->group_loops;
   b.record.outer_loops = nest->outer_loops;
+  b.record.is_interleaved = nest->is_interleaved;
   b.record.passes = nest->takes_whole_rows ? nest->passes.count - 1 : 0;
   b.record.pointers = sp_add_records(p, pointers, bound->pointers.count, sizeof *pointers);
   b.record.sizes = slots_of(p, bound->sizes.items, bound->sizes.count);

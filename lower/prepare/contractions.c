@@ -60,12 +60,57 @@ static bool suits_a_tile(const sp_graph *g, const sp_def *def) {
          sp_estimate(sp_domain_count(g, x->domain, own[side])) >= LEAST_PACKED_COLUMNS;
 }
 
+static sp_view sum_of_products(sp_graph *g, const sp_view *operands, sp_axes reduced) {
+  const sp_dtype dtype = operands->def->dtype;
+  sp_view sum = sp_reduce_view(g, SP_OP_SUM, sp_map(g, SP_OP_MUL, dtype, operands, 2), reduced);
+  sum.def->may_fuse_product = sum.def->kind == SP_DEF_REDUCE && sp_is_float(dtype);
+  return sum;
+}
+
+// The few loops of the result that only move windows over a long sum, as in the gradient of a
+// depthwise filter.
+static sp_axes find_taps(const sp_graph *g, const sp_def *def) {
+  enum { MOST_TAPS = 25, LONG_SUM = 256 };
+  const sp_view *x = def->operands.items;
+  const int windows = sp_has_windows(x[1]);
+  const sp_axes taps = sp_loops_used(x[windows]) & ~sp_loops_used(x[!windows]) & ~def->reduced;
+  sp_dim count = sp_domain_count(g, x->domain, taps);
+  const bool suits = sp_has_windows(x[windows]) && sp_is_constant(count) && count->constant > 1 &&
+                     count->constant <= MOST_TAPS &&
+                     sp_estimate(sp_domain_count(g, x->domain, def->reduced)) >= LONG_SUM;
+  return suits ? taps : 0;
+}
+
+// Each tap gets a sum of its own. These fuse, and so pass over the operands once in all.
+static sp_view sum_by_taps(sp_graph *g, const sp_def *def, sp_axes taps) {
+  const sp_domain *domain = def->operands.items->domain, *rest = sp_only_loops(g, domain, ~taps);
+  const sp_axes reduced = sp_loops_among(def->reduced, ~taps);
+  const int count = (int)sp_domain_count(g, domain, taps)->constant;
+  sp_view *sums = SP_NEW(g->arena, sp_view, count);
+  const sp_affine ***places = SP_NEW(g->arena, const sp_affine **, count);
+  for (int tap = 0; tap < count; tap++) {
+    const sp_affine **index = sp_index_among(g, (int)domain->rank, ~taps);
+    places[tap] = sp_index_among(g, (int)def->shape->rank, sp_loops_among(~taps, ~def->reduced));
+    int64_t left = tap;
+    for (int loop = 0, axis = 0; loop < domain->rank; axis += !(def->reduced & SP_AXIS(loop++))) {
+      if (!(taps & SP_AXIS(loop))) continue;
+      const int64_t extent = domain->extents[loop]->constant;
+      places[tap][axis] = index[loop] = sp_along(g, 0, NULL, sp_int_dim(g, left % extent));
+      left /= extent;
+    }
+    const sp_view operands[] = {sp_reindex(g, def->operands.items[0], rest, index),
+                                sp_reindex(g, def->operands.items[1], rest, index)};
+    sums[tap] = sum_of_products(g, operands, reduced);
+  }
+  sp_def *all = sp_add_def(g, (sp_def){SP_DEF_ASSEMBLE, def->dtype, def->shape});
+  for (int tap = 0; tap < count; tap++) sp_add_piece(g, all, sums[tap], places[tap], SP_PIECE_SETS);
+  return sp_whole(g, all);
+}
+
 static sp_view lower_if_thin(sp_graph *g, sp_def *def, void *unused) {
   if (def->kind != SP_DEF_CONTRACT || suits_a_tile(g, def)) return (sp_view){0};
-  sp_view product = sp_map(g, SP_OP_MUL, def->dtype, def->operands.items, 2);
-  sp_view sum = sp_reduce_view(g, SP_OP_SUM, product, def->reduced);
-  sum.def->may_fuse_product = sum.def->kind == SP_DEF_REDUCE && sp_is_float(def->dtype);
-  return sum;
+  const sp_axes taps = find_taps(g, def);
+  return taps ? sum_by_taps(g, def, taps) : sum_of_products(g, def->operands.items, def->reduced);
 }
 
 void sp_lower_thin_contractions(sp_graph *g) { sp_rewrite(g, lower_if_thin, NULL); }

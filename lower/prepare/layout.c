@@ -3,7 +3,7 @@
 // and elements are transposed only where two layouts meet.
 #include "lower/prepare/prepare.h"
 
-enum { NARROW_COLUMNS = 16 };
+enum { NARROW_COLUMNS = 16, LEAST_GATHERED_STRIDE = 3, LEAST_READS = 16 };
 
 // Reorders the def's axes. Returns the view that has the old order.
 static sp_view reorder_axes(const sp_graph *g, sp_def *def, const int *order) {
@@ -39,7 +39,24 @@ static int weight_of(sp_view x) {
   return 2 * __builtin_popcount(sp_loops_used(x)) + x.def->has_chosen_layout;
 }
 
-static sp_view follow_main_operand(const sp_graph *g, sp_def *def) {
+// An operand that is read many times, as a depthwise filter is, is copied into the order of the
+// loops, so that its vectors need no gathering.
+static sp_view in_loop_order(sp_graph *g, sp_view x) {
+  const int last = (int)x.domain->rank - 1;
+  const sp_axes used = sp_loops_used(x);
+  double strides[SP_MAX_LOOPS];
+  sp_estimate_strides(x, strides);
+  if (last < 0 || x.def->kind == SP_DEF_IOTA || strides[last] < LEAST_GATHERED_STRIDE ||
+      sp_is_packed(x.def->dtype) || sp_has_windows(x) ||
+      sp_estimate(sp_domain_count(g, x.domain, ~used)) < LEAST_READS)
+    return x;
+  const sp_view compact = sp_keep_loops(g, x, used);
+  sp_def *copy = sp_add_def(g, (sp_def){SP_DEF_ASSEMBLE, x.def->dtype, compact.domain});
+  sp_add_piece(g, copy, compact, sp_identity_index(g, (int)compact.domain->rank), SP_PIECE_SETS);
+  return sp_spread(g, sp_whole(g, copy), x.domain, used);
+}
+
+static sp_view follow_main_operand(sp_graph *g, sp_def *def) {
   sp_view main = def->operands.items[0];
   for (int i = 1; i < def->operands.count; i++) {
     if (weight_of(def->operands.items[i]) > weight_of(main)) main = def->operands.items[i];
@@ -48,7 +65,10 @@ static sp_view follow_main_operand(const sp_graph *g, sp_def *def) {
   int order[SP_MAX_LOOPS];
   sp_memory_order(main, order);
   def->has_chosen_layout = main.def->has_chosen_layout;
-  return reorder_loops(g, def, order);
+  const sp_view old_order = reorder_loops(g, def, order);
+  for (int i = 0; i < def->operands.count && def->has_chosen_layout; i++)
+    def->operands.items[i] = in_loop_order(g, def->operands.items[i]);
+  return old_order;
 }
 
 static sp_view follow_largest_piece(const sp_graph *g, sp_def *def) {
@@ -117,13 +137,16 @@ static side describe_side(const sp_graph *g, const sp_def *def, int which) {
 
 // Vectors run along the columns, which are B's. A is read where it lies, so it is the side whose
 // copy would cost most: windows, or anything beside a weight that is packed once.
-static bool first_is_better_as_b(const side *first, const side *second) {
+// Windows over the result are read fastest with its channels last.
+static bool first_is_better_as_b(const side *first, const side *second, bool feeds_windows) {
   if (first->count < NARROW_COLUMNS && first->count < second->count) return false;
   if (second->count < NARROW_COLUMNS && second->count < first->count) return true;
   if (sp_is_fixed_constant(first->view) != sp_is_fixed_constant(second->view))
     return sp_is_fixed_constant(first->view);
   if (sp_has_windows(first->view) != sp_has_windows(second->view))
     return sp_has_windows(second->view);
+  if (feeds_windows && __builtin_popcount(first->own) == 1 && __builtin_popcount(second->own) > 1)
+    return true;
   return second->view.def->has_chosen_layout && !second->is_contiguous;
 }
 
@@ -136,9 +159,10 @@ static int append_in_memory_order(int *order, int count, sp_view view, sp_axes l
   return count;
 }
 
-static sp_view orient(const sp_graph *g, sp_def *def) {
+static sp_view orient(const sp_graph *g, sp_def *def, bool feeds_windows) {
   const side sides[] = {describe_side(g, def, 0), describe_side(g, def, 1)};
-  const bool swaps = def->method == SP_BY_TILES && first_is_better_as_b(&sides[0], &sides[1]);
+  const bool swaps =
+      def->method == SP_BY_TILES && first_is_better_as_b(&sides[0], &sides[1], feeds_windows);
   const side *a = &sides[swaps], *b = &sides[!swaps];
   const sp_axes batch = sp_all_loops(a->view.domain) & ~(a->own | b->own | def->reduced);
   int order[SP_MAX_LOOPS] = {0}, count = 0;
@@ -163,15 +187,30 @@ static sp_view orient(const sp_graph *g, sp_def *def) {
   return reorder_loops(g, def, order);
 }
 
-static sp_view lay_out(sp_graph *g, sp_def *def, void *unused) {
+static sp_view lay_out(sp_graph *g, sp_def *def, void *feeds_windows) {
   switch (def->kind) {
     case SP_DEF_MAP:
     case SP_DEF_REDUCE: return follow_main_operand(g, def);
     case SP_DEF_ASSEMBLE: return follow_largest_piece(g, def);
     case SP_DEF_GATHER: return follow_gathered_source(g, def);
-    case SP_DEF_CONTRACT: return orient(g, def);
+    case SP_DEF_CONTRACT: return orient(g, def, ((const bool *)feeds_windows)[def->id]);
     default: return (sp_view){0};
   }
 }
 
-void sp_choose_layouts(sp_graph *g) { sp_rewrite(g, lay_out, NULL); }
+// For each def: whether a product takes windows of it, perhaps after elementwise ops and padding.
+static bool *find_windowed(const sp_graph *g) {
+  bool *feeds_windows = SP_NEW(g->arena, bool, g->defs.count);
+  for (int i = g->defs.count - 1; i >= 0; i--) {
+    const sp_def *def = g->defs.items[i];
+    const bool passes_on = def->kind == SP_DEF_MAP || def->kind == SP_DEF_ASSEMBLE;
+    const bool multiplies = def->kind == SP_DEF_MAP && def->op == SP_OP_MUL;
+    for (int j = 0; passes_on && j < def->operands.count; j++) {
+      const sp_view x = def->operands.items[j];
+      feeds_windows[x.def->id] |= feeds_windows[i] || (multiplies && sp_has_windows(x));
+    }
+  }
+  return feeds_windows;
+}
+
+void sp_choose_layouts(sp_graph *g) { sp_rewrite(g, lay_out, find_windowed(g)); }

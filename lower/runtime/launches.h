@@ -63,6 +63,7 @@ typedef struct {
   sp_span loops;
   i32 group_loops, outer_loops;  // Counts, from the first loop.
   i32 passes;                    // Over each row, if rows must be taken whole; or else 0.
+  i32 is_interleaved;            // A loop too short for vectors was moved out of the last place.
   sp_span pointers, sizes, staged, columns, totals;
   i32 block_rows, blocks;  // Slots, if there are column reductions.
   i32 cost;                // In simple vector operations, for each vector of elements.

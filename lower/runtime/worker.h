@@ -23,12 +23,27 @@ struct sp_worker {
 // saves. More than that are cut up further, so that a run can be cancelled between shares.
 enum { LEAST_SHARE = 5000, MOST_SHARE = 1 << 26 };
 
-INLINE int count_shares(const sp_worker *w, double operations, i64 most) {
+// One share for each worker that is worth its start.
+INLINE int count_parts(const sp_worker *w, double operations, i64 most) {
   if (operations < 2 * LEAST_SHARE || !w->available) return 1;
   double worthwhile = operations * (1.0 / LEAST_SHARE),
          rounds = operations / MOST_SHARE / w->available;
   i64 shares = worthwhile < w->available ? (i64)worthwhile : w->available;
   return (int)greatest(least(most, shares * (rounds < 4096 ? 1 + (i64)rounds : 4096)), 1);
+}
+
+// Cores run at unequal speeds, so a long part is cut into pieces, which another worker can take
+// over.
+enum { LEAST_PIECE_OF_WORK = 8 * LEAST_SHARE, MOST_PIECES_OF_WORK = 8 };
+
+INLINE int count_pieces(double operations, int parts) {
+  const double worthwhile = parts > 1 ? operations / parts / LEAST_PIECE_OF_WORK : 1;
+  return worthwhile < MOST_PIECES_OF_WORK ? (int)greatest((i64)worthwhile, 1) : MOST_PIECES_OF_WORK;
+}
+
+INLINE int count_shares(const sp_worker *w, double operations, i64 most) {
+  const int parts = count_parts(w, operations, most), pieces = count_pieces(operations, parts);
+  return pieces > 1 ? parts * (int)least(pieces, greatest(most / parts, 1)) : parts;
 }
 
 // Where a share of `total` starts.

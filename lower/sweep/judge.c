@@ -17,16 +17,21 @@ static sp_tensors widened(sp_sweeper *s, sp_tensors narrow) {
   return wide;
 }
 
-// Each f32 and f64 element moves by about its last place. One factor for all keeps their ties.
-static sp_tensors nudged(sp_sweeper *s, sp_tensors inputs) {
+// The results in f64, once each f32 and f64 input and each rounded value has moved by about its
+// last place. One factor for all inputs keeps their ties.
+static sp_tensors run_nudged(sp_sweeper *s, sp_tensors inputs) {
   static const double last_place[SP_DTYPE_COUNT] = {[SP_F32] = FLT_EPSILON, [SP_F64] = DBL_EPSILON};
   sp_tensors wide = widened(s, inputs);
+  double *noise = &s->exact->own_context->rounding_noise;
   for (int i = 0; i < inputs.count; i++) {
     double step = last_place[inputs.items[i].dtype];
+    *noise = fmax(*noise, step);
     for (int64_t j = 0, count = sp_element_count(&wide.items[i]); j < count && step > 0; j++)
       ((double *)wide.items[i].data)[j] *= 1 + step;
   }
-  return wide;
+  const sp_tensors results = sp_sweep_run(s, s->exact, wide);
+  *noise = 0;
+  return results;
 }
 
 // ---- Comparisons. Each returns what is wrong, or NULL.
@@ -178,9 +183,7 @@ typedef struct {
 // sum.
 static const char *find_difference(sp_sweeper *s, sp_tensors found, const answers *a) {
   const char *wrong = compare(s, found, a->wanted, a->exact);
-  return wrong && compare(s, found, a->wanted, sp_sweep_run(s, s->exact, nudged(s, a->inputs)))
-             ? wrong
-             : NULL;
+  return wrong && compare(s, found, a->wanted, run_nudged(s, a->inputs)) ? wrong : NULL;
 }
 
 static bool checks_slopes(const sp_sweeper *s, const answers *a) {

@@ -1,5 +1,7 @@
 #include "prim/eval/interpret.h"
 
+#include <math.h>
+
 #include "base/cancel.h"
 
 void sp_require_inputs(sp_context *context, const sp_function *f, int count,
@@ -109,6 +111,25 @@ static int64_t count_nonzero(const sp_tensor *x) {
   return found;
 }
 
+static bool rounds(const sp_node *node) {
+#define BIT(name) SP_PRIMITIVE_BIT(SP_OP_##name)
+  const sp_primitive_set rounding = BIT(SQRT) | BIT(EXP) | BIT(EXPM1) | BIT(LOG) | BIT(LOG1P) |
+                                    BIT(SIN) | BIT(COS) | BIT(TANH) | BIT(ERF) | BIT(ERFC) |
+                                    BIT(ADD) | BIT(SUB) | BIT(MUL) | BIT(DIV) | BIT(POW) |
+                                    BIT(ATAN2) | BIT(SUM) | BIT(MATMUL);
+  return rounding & SP_PRIMITIVE_BIT(node->op->primitive);
+}
+
+// Equal values move alike, which keeps their ties. Integers were not rounded, and stay.
+static void add_rounding_noise(sp_tensor *x, double noise) {
+  double *values = x->data;
+  for (int64_t i = 0, count = sp_element_count(x); i < count && x->dtype == SP_F64; i++) {
+    uint64_t state = (uint64_t)(sp_number){values[i]}.integer;
+    if (values[i] != floor(values[i]))
+      values[i] *= 1 + noise * ((double)sp_random_bits(&state) * 0x1p-63 - 1);
+  }
+}
+
 static void run_op(sp_arena *arena, const sp_node *node, const sp_tensor *in, sp_tensor *values) {
   if (sp_is_op(node, "nonzero")) sp_give_value(node->results.items[0]->dims[0], count_nonzero(in));
   sp_tensor *out = &values[node->results.items[0]->id];  // A node's results have consecutive ids.
@@ -126,6 +147,8 @@ static void run_op(sp_arena *arena, const sp_node *node, const sp_tensor *in, sp
   }
   if (sp_is_primitive(node->op)) {
     node->op->spec.evaluate(node, in, out);
+    const double noise = node->results.items[0]->function->context->rounding_noise;
+    if (noise > 0 && rounds(node)) add_rounding_noise(out, noise);
   } else if (!node->blob && node->op->host.run(node->op->host.user, node, in, out) != SP_OK) {
     sp_fail(arena->context, SP_ERROR_INVALID, "the opaque op %s failed", node->op->spec.name);
   }

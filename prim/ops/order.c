@@ -30,6 +30,15 @@ static sp_value cumsum(const sp_call *call) {
   return in_input_shape(call, scan(ones, in.x, in.axis));
 }
 
+static void cumsum_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
+  along in = read_axis(call);
+  sp_value ones = sp_full(call->function, in.x->dtype, sp_shape_of(in.x), SP_ARG(1));
+  sp_value terms = sp_reshape(*dy, sp_shape_of(in.x));
+  dx[0] =
+      in_input_shape(call, SP_OP(call->function, "linear_scan", SP_ARG(ones), SP_ARG(terms),
+                                 SP_ATTR("axis", in.axis), SP_ATTR("reverse", sp_bool_arg(true))));
+}
+
 // No division, so the gradient is right at zeros. Adding -0.0 keeps the sign of a zero.
 static sp_value cumprod(const sp_call *call) {
   along in = read_axis(call);
@@ -98,7 +107,7 @@ static sp_values kthvalue(const sp_call *call) {
 
 static const sp_op_spec ops[] = {
     {"cumsum", "x: number, *, axis: int", "The running sum along the axis.",
-     "%x: f32[n, d] | cumsum(%x, axis=1)", cumsum},
+     "%x: f32[n, d] | cumsum(%x, axis=1)", cumsum, .grad = cumsum_grad},
     {"cumprod", "x: number, *, axis: int", "The running product along the axis.",
      "%x: f32[n, d] | cumprod(%x, axis=1)", cumprod},
     {"logcumsumexp", "x: float, *, axis: int", "log(cumsum(exp(x))), without overflow.",

@@ -37,8 +37,8 @@ static int compare_ages(const void *a, const void *b) {
 // made in their old order, which is the order that sums are written in.
 static void give_symbols(sp_scope *scope) {
   sp_dims symbols = {0}, others = {0};
-  for (const sp_slot *slot = scope->slots.items; slot < scope->slots.items + scope->slots.count;
-       slot++) {
+  for (int i = 0; i < scope->slots.count; i++) {
+    const sp_slot *slot = &scope->slots.items[i];
     for (int axis = 0; axis < slot->type.shape.rank; axis++) {
       sp_dim dim = slot->type.shape.dims[axis];
       if (!(slot->varying & SP_AXIS(axis)))

@@ -3,6 +3,7 @@
 // extension.
 #include "lower/backend/interpreter/machine.h"
 #include "lower/runtime/vector/all.h"
+#include "lower/runtime/worker.h"
 
 #define HANDLER(name) static const sp_operation *name(const sp_operation *o, sp_machine *m)
 
@@ -42,9 +43,32 @@ VECTOR_ACCESS(i64)
 
 // ---- Loops
 
+INLINE void fetch_some(sp_fetches *f) {
+  enum { FETCHED_BYTES = 256 };
+  if (f->head == f->tail) return;
+  const unsigned at = f->head % SP_FETCH_QUEUE;
+  UNROLLED_FOR (i64 line = 0; line < FETCHED_BYTES; line += 64) prefetch(f->next[at], line);
+  f->next[at] = moved(f->next[at], FETCHED_BYTES);
+  f->head += (f->bytes[at] -= FETCHED_BYTES) <= 0;
+}
+
+INLINE void queue_fetch(const sp_operation *o, sp_machine *m, i64 element_bytes) {
+  enum { WORTH_QUEUING = 128 };
+  sp_fetches *f = &m->fetches;
+  if (m->count < WORTH_QUEUING || sp_is_fixed(o->fetch_ahead, 0) || value_of(o->stride, m) != 1)
+    return;
+  f->head += f->tail - f->head == SP_FETCH_QUEUE;
+  const unsigned at = f->tail++ % SP_FETCH_QUEUE;
+  f->next[at] = moved(m->call->pointers[o->pointer],
+                      (element_at(o, m) + value_of(o->fetch_ahead, m)) * element_bytes);
+  f->bytes[at] = m->count * element_bytes;
+}
+
 INLINE void run_body(const sp_operation *o, sp_machine *m) {
-  for (const sp_operation *next = o + 1, *end = next + o->length; next < end;)
+  for (const sp_operation *next = o + 1, *end = next + o->length; next < end;) {
+    fetch_some(&m->fetches);
     next = next->run(next, m);
+  }
 }
 
 HANDLER(run_loop) {
@@ -95,6 +119,7 @@ static void interpret(const sp_kernel_call *call) {
   m.values = (char **)call->scratch;
   m.totals = (sp_running_total *)(call->scratch + kernel->totals_offset);
   m.count = 1;
+  m.fetches.head = m.fetches.tail = 0;
   for (const sp_operation *o = kernel->operations, *end = o + kernel->count; o < end;)
     o = o->run(o, &m);
   finish_streams();
@@ -147,12 +172,15 @@ INLINE int stays_in_memory(const sp_operation *o, sp_machine *m, i64 element_byt
 
 // Comes before an op whose value is stored, so that the op can write it there itself.
 HANDLER(run_aim) {
-  if (!stays_in_memory(o, m, (i64)sp_dtypes[o->instruction.type].size)) own_storage(o, m);
+  if (value_of(o->instruction.streams, m) ||
+      !stays_in_memory(o, m, (i64)sp_dtypes[o->instruction.type].size))
+    own_storage(o, m);
   return o + 1;
 }
 
 #define LOADS(name, type)                                                         \
   HANDLER(run_load_##name) {                                                      \
+    if (o->may_stay_in_memory) queue_fetch(o, m, sizeof(v##type) / LANES);        \
     if (stays_in_memory(o, m, sizeof(v##type) / LANES)) return o + 1;             \
     char *const to = own_storage(o, m);                                           \
     EACH_PLACE(write_##type(AT_DONE(type, to), load_##name(base, at, apart, n))); \
@@ -189,8 +217,9 @@ HANDLER(run_aim) {
   X(u16, SP_U16, i32)                                                               \
   X(i32, SP_I32, i32)                                                               \
   X(u32, SP_U32, i64)                                                               \
-  X(i64, SP_I64, i64) X(u64, SP_U64, i64) X(f16, SP_F16, f32) X(bf16, SP_BF16, f32) \
-      X(f32, SP_F32, f32) X(f64, SP_F64, f64)
+  X(i64, SP_I64, i64)                                                               \
+  X(u64, SP_U64, i64) X(f16, SP_F16, f32) X(bf16, SP_BF16, f32) X(f32, SP_F32, f32) \
+      X(f64, SP_F64, f64)
 #define LOADED_TYPES(X) STORED_TYPES(X) X(i4, SP_I4, i32) X(u4, SP_U4, i32)
 
 #undef bool  // Here it is only ever part of a name.
@@ -214,29 +243,78 @@ INLINE char *destination(const sp_operation *o, sp_machine *m) {
   return o->storage < 0 ? m->values[o->result] : own_storage(o, m);
 }
 
-#define OP_HANDLER(name, type, result, operands, ...)                   \
-  HANDLER(run_##name##_##type) {                                        \
-    operands;                                                           \
-    EACH_VECTOR(result, destination(o, m), name##_##type(__VA_ARGS__)); \
-    return o + 1;                                                       \
-  }
-#define CONVERSION(name, type, result) \
-  OP_HANDLER(name, type, result, OPERAND(0, type), NEXT(0, type))
-#define OF_TWO(name, type, result) \
-  OP_HANDLER(name, type, result, OPERAND(0, type); OPERAND(1, type), NEXT(0, type), NEXT(1, type))
-#define OF_THREE(name, type, first)                                 \
-  OP_HANDLER(name, type, type, OPERAND(0, first); OPERAND(1, type); \
-             OPERAND(2, type), NEXT(0, first), NEXT(1, type), NEXT(2, type))
+// The cheapest ops take several vectors a turn. An operand that does not advance is first repeated
+// that often, so that all are read alike.
+enum { TURN = 4, TURN_BYTES = TURN * sizeof(vf32) };
 
-#define DEFINE_UNARY(constant, name, type, dtype) CONVERSION(name, type, type)
-#define DEFINE_BINARY(constant, name, type, dtype) OF_TWO(name, type, type)
-#define DEFINE_TERNARY(constant, name, type, dtype) OF_THREE(name, type, type)
-#define DEFINE_COMPARISON(constant, name, type, dtype) OF_TWO(name, type, i32)
-#define DEFINE_SELECTION(constant, name, type, dtype) OF_THREE(name, type, i32)
-#define DEFINE_TO_F32(constant, name, type, dtype) CONVERSION(name, type, f32)
-#define DEFINE_TO_F64(constant, name, type, dtype) CONVERSION(name, type, f64)
-#define DEFINE_TO_I32(constant, name, type, dtype) CONVERSION(name, type, i32)
-#define DEFINE_TO_I64(constant, name, type, dtype) CONVERSION(name, type, i64)
+typedef struct {
+  const char *at;
+  i64 step;
+} cursor;
+
+INLINE cursor open_operand(const sp_operation *o, const sp_machine *m, int number, i64 bytes) {
+  return (cursor){m->values[o->operands[number]], o->advances[number] * bytes};
+}
+
+INLINE void repeat_unless_it_advances(cursor *x, vf32 repeated[TURN]) {
+  if (x->step) return;
+  const vf32 same = read_f32(x->at);
+  UNROLLED_FOR (int i = 0; i < TURN; i++) repeated[i] = same;
+  x->at = (const char *)repeated;
+}
+
+#define READ(number, type) read_##type(x[number].at + i * (i64)sizeof(v##type))
+
+// `first` is the type of the first of `arity` operands, and `type` that of the others.
+#define OP_HANDLER(handler, cost, arity, first, type, result, value)                              \
+  HANDLER(handler) {                                                                              \
+    cursor x[arity];                                                                              \
+    UNROLLED_FOR (int k = 0; k < (arity); k++)                                                    \
+      x[k] = open_operand(o, m, k, k ? sizeof(v##type) : sizeof(v##first));                       \
+    char *y = destination(o, m), *const end = y + m->count * (i64)sizeof(v##result) / LANES;      \
+    vf32 repeated[arity][TURN];                                                                   \
+    if ((cost) == 1 && sizeof(v##type) + sizeof(v##result) == 2 * sizeof(vf32) &&                 \
+        end - y > TURN_BYTES) {                                                                   \
+      UNROLLED_FOR (int k = 0; k < (arity); k++) repeat_unless_it_advances(&x[k], repeated[k]);   \
+      for (; end - y >= TURN_BYTES; y += TURN_BYTES) {                                            \
+        UNROLLED_FOR (i64 i = 0; i < TURN; i++) write_##result(y + i * (i64)sizeof(vf32), value); \
+        UNROLLED_FOR (int k = 0; k < (arity); k++) x[k].at += TURN * x[k].step;                   \
+      }                                                                                           \
+    }                                                                                             \
+    for (const i64 i = 0; y < end; y += sizeof(v##result)) {                                      \
+      write_##result(y, value);                                                                   \
+      UNROLLED_FOR (int k = 0; k < (arity); k++) x[k].at += x[k].step;                            \
+    }                                                                                             \
+    return o + 1;                                                                                 \
+  }
+#define CONVERSION(name, cost, type, result) \
+  OP_HANDLER(run_##name##_##type, cost, 1, type, type, result, name##_##type(READ(0, type)))
+#define OF_TWO(name, cost, type, result)                       \
+  OP_HANDLER(run_##name##_##type, cost, 2, type, type, result, \
+             name##_##type(READ(0, type), READ(1, type)))
+#define OF_THREE(name, cost, type, first)                     \
+  OP_HANDLER(run_##name##_##type, cost, 3, first, type, type, \
+             name##_##type(READ(0, first), READ(1, type), READ(2, type)))
+
+#define DEFINE_UNARY(cost, name, type, dtype) CONVERSION(name, cost, type, type)
+#define DEFINE_BINARY(cost, name, type, dtype) OF_TWO(name, cost, type, type)
+#define DEFINE_TERNARY(cost, name, type, dtype) OF_THREE(name, cost, type, type)
+#define DEFINE_COMPARISON(cost, name, type, dtype) OF_TWO(name, cost, type, i32)
+#define DEFINE_SELECTION(cost, name, type, dtype) OF_THREE(name, cost, type, i32)
+#define DEFINE_TO_F32(cost, name, type, dtype) CONVERSION(name, cost, type, f32)
+#define DEFINE_TO_F64(cost, name, type, dtype) CONVERSION(name, cost, type, f64)
+#define DEFINE_TO_I32(cost, name, type, dtype) CONVERSION(name, cost, type, i32)
+#define DEFINE_TO_I64(cost, name, type, dtype) CONVERSION(name, cost, type, i64)
+
+INLINE vf32 sub_from_f32(vf32 x, vf32 y) { return y - x; }
+
+#define EACH_OUTER(f, inner) f(inner, add) f(inner, sub) f(inner, mul) f(inner, sub_from)
+#define DEFINE_PAIR(inner, outer)                             \
+  OP_HANDLER(run_##inner##_then_##outer, 1, 3, f32, f32, f32, \
+             outer##_f32(inner##_f32(READ(0, f32), READ(1, f32)), READ(2, f32)))
+EACH_OUTER(DEFINE_PAIR, add)
+EACH_OUTER(DEFINE_PAIR, sub)
+EACH_OUTER(DEFINE_PAIR, mul)
 
 #define FOR_F32(f, constant, name) f(constant, name, f32, SP_F32)
 #define FOR_F64(f, constant, name) f(constant, name, f64, SP_F64)
@@ -246,14 +324,22 @@ INLINE char *destination(const sp_operation *o, sp_machine *m) {
 #define FOR_INTEGERS(f, constant, name) FOR_I32(f, constant, name) FOR_I64(f, constant, name)
 #define FOR_NUMBERS(f, constant, name) FOR_FLOATS(f, constant, name) FOR_INTEGERS(f, constant, name)
 
-#define DEFINE_OP(constant, name, form, types, ...) FOR_##types(DEFINE_##form, constant, name)
+#define DEFINE_OP(constant, name, form, types, cost, ...) FOR_##types(DEFINE_##form, cost, name)
 SP_LOOP_OPS(DEFINE_OP)
 
 // ---- Reductions
 
-#define ACCUMULATE_BY(op, type, ways)             \
-  for (i64 done = 0; done < count; done += LANES) \
-  accumulate_##op##_##type(&s, ways, least(LANES, count - done), NEXT(0, type))
+#define ACCUMULATE_BY(op, type, ways)                                                \
+  do {                                                                               \
+    i64 done = 0;                                                                    \
+    for (; sizeof(v##type) == sizeof(vf32) && done + (i64)TURN * LANES <= count;     \
+         done += (i64)TURN * LANES) {                                                \
+      UNROLLED_FOR (int i = 0; i < TURN; i++)                                        \
+        accumulate_##op##_##type(&s, ways, LANES, NEXT(0, type));                    \
+    }                                                                                \
+    for (; done < count; done += LANES)                                              \
+      accumulate_##op##_##type(&s, ways, least(LANES, count - done), NEXT(0, type)); \
+  } while (0)
 
 #define TOTALS(constant, op, type, dtype)                                                         \
   HANDLER(run_start_##op##_##type) {                                                              \
@@ -301,6 +387,7 @@ EACH_TOTAL(TOTALS)
 #define LIST_OF_TYPE(constant, name, type, dtype) \
   .ops[SP_LOOP_##constant][dtype] = run_##name##_##type,
 #define LIST_OP(constant, name, form, types, ...) FOR_##types(LIST_OF_TYPE, constant, name)
+#define LIST_PAIR(inner, outer) run_##inner##_then_##outer,
 #define LIST_TOTALS(constant, op, type, dtype)                                       \
   .totals[constant][dtype] = {run_start_##op##_##type, run_accumulate_##op##_##type, \
                               run_flush_##op##_##type, run_finish_##op##_##type},
@@ -309,6 +396,7 @@ EACH_TOTAL(TOTALS)
 const sp_handlers SP_OF_VARIANT(sp_handlers) = {
     .interpret = interpret, .loop = run_loop, .vector_loop = run_vector_loop, .once = run_once,
     .index = run_index, .aim = run_aim, .stream = run_stream,
+    .pairs = {{EACH_OUTER(LIST_PAIR, add)}, {EACH_OUTER(LIST_PAIR, sub)}, {EACH_OUTER(LIST_PAIR, mul)}},
     FOR_NUMBERS(LIST_NUMBER, , )
     LOADED_TYPES(LIST_LOADS)
     STORED_TYPES(LIST_STORES)

@@ -13,7 +13,7 @@
 #define SP_OF_VARIANT(name) SP_EXPAND_AND_JOIN(name, VARIANT)
 
 // A block divides TERMS_PER_FLUSH, so sums are flushed where compiled kernels flush them.
-enum { SP_BLOCK_ELEMENTS = 256, SP_WIDEST_VECTOR_BYTES = 8 * MOST_LANES };
+enum { SP_BLOCK_ELEMENTS = 512, SP_WIDEST_VECTOR_BYTES = 8 * MOST_LANES };
 
 typedef struct sp_operation sp_operation;
 
@@ -24,12 +24,23 @@ typedef struct {
   i64 terms;
 } sp_running_total;
 
+// Memory that a later block will load. A few lines are fetched before each operation, so that the
+// memory works while the arithmetic does.
+enum { SP_FETCH_QUEUE = 16 };
+
+typedef struct {
+  const char *next[SP_FETCH_QUEUE];
+  i64 bytes[SP_FETCH_QUEUE];
+  unsigned head, tail;
+} sp_fetches;
+
 typedef struct {
   const sp_kernel_call *call;
   char **values;  // Where each one's elements are now: in scratch, or still in memory.
   sp_running_total *totals;
   i64 at[SP_MAX_LOOPS];
   i64 count;  // Of elements in the block; 1 outside the vector loop.
+  sp_fetches fetches;
 } sp_machine;
 
 // Returns the operation that comes next.
@@ -42,7 +53,7 @@ typedef struct {
 
 struct sp_operation {
   sp_handler *run;
-  int result, operands[3];
+  int result, operands[3], operand_count;
   int advances[3];  // 1 for an operand that has a vector for each of the block's, or else 0.
   int storage;      // The result's place in scratch.
   int pointer, term_count;
@@ -51,8 +62,9 @@ struct sp_operation {
   int length;                   // Of a loop's body.
   int ways;
   bool may_stay_in_memory;
-  bool has_sums;      // Of a loop: some operation in it has `flush`.
-  sp_handler *flush;  // Of an ACCUMULATE whose sum is flushed as it goes.
+  sp_invariant fetch_ahead;  // Of a load: to the elements that it queues for fetching, or 0.
+  bool has_sums;             // Of a loop: some operation in it has `flush`.
+  sp_handler *flush;         // Of an ACCUMULATE whose sum is flushed as it goes.
   sp_instruction instruction;
 };
 
@@ -62,11 +74,16 @@ typedef struct {
   int count, totals_offset;
 } sp_interpreted_kernel;
 
+// Two ops on f32 in one pass: outer(inner(x, y), z), where the inner is add, sub or mul. The outer
+// is one of those, or z less the inner.
+enum { SP_PAIR_INNERS = 3, SP_PAIR_OUTERS = 4 };
+
 enum { SP_COMBINER_COUNT = COMBINE_MUL + 1 };
 
 typedef struct {
   sp_kernel_function *interpret;
   sp_handler *loop, *vector_loop, *once, *index, *aim, *stream;
+  sp_handler *pairs[SP_PAIR_INNERS][SP_PAIR_OUTERS];
   sp_handler *number[SP_DTYPE_COUNT], *load[SP_DTYPE_COUNT], *store[SP_DTYPE_COUNT];
   sp_handler *take[SP_DTYPE_COUNT], *gather[SP_DTYPE_COUNT];
   sp_handler *ops[SP_LOOP_OP_COUNT][SP_DTYPE_COUNT];

@@ -6,9 +6,10 @@ typedef struct {
   const sp_handlers *handlers;
   const sp_kernel *kernel;
   SP_ARRAY(sp_operation) operations;
+  sp_operation *pending;  // For each instruction: its operation, with its operands.
   int *last_use, *storage;
-  bool *is_block, *is_aimed;
-  sp_ints free_blocks[2];  // Of 32-bit and of 64-bit elements.
+  bool *is_block, *is_aimed, *is_fetched;  // The last is by access.
+  sp_ints free_blocks[2];                  // Of 32-bit and of 64-bit elements.
   int bytes;
 } translator;
 
@@ -43,9 +44,8 @@ static int place_value(translator *t, int at) {
 }
 
 static void release_operands(translator *t, int at) {
-  const sp_instruction *i = &t->kernel->code.items[at];
-  for (int operand = 0; operand < sp_value_operand_count(i); operand++) {
-    const int value = i->operands[operand];
+  for (int operand = 0; operand < t->pending[at].operand_count; operand++) {
+    const int value = t->pending[at].operands[operand];
     if (!t->is_block[value] || t->last_use[value] != at) continue;
     t->last_use[value] = -1;
     SP_PUSH(t->scratch, &t->free_blocks[sp_dtypes[t->kernel->code.items[value].type].size == 8],
@@ -72,15 +72,14 @@ static void set_address(const translator *t, sp_operation *o, const sp_access *a
       access->dtype == sp_vector_type(access->dtype) && !t->kernel->may_overwrite;
 }
 
-// The store that an op may do itself: one that comes in the same block, and does not skip the
-// cache.
+// The store that an op may do itself: one that comes in the same block.
 static const sp_instruction *store_to_aim_at(const translator *t, int at) {
   const sp_kernel *kernel = t->kernel;
   if (kernel->code.items[at].kind != SP_DO_OP || !t->is_block[at] || kernel->may_overwrite)
     return NULL;
   for (const sp_instruction *i = &kernel->code.items[at]; i <= &kernel->code.items[t->last_use[at]];
        i++) {
-    if (i->kind == SP_DO_STORE && i->operands[0] == at && sp_is_fixed(i->streams, 0) &&
+    if (i->kind == SP_DO_STORE && i->operands[0] == at &&
         access_of(t, i)->dtype == kernel->code.items[at].type)
       return i;
   }
@@ -109,7 +108,9 @@ static void choose_handler(const translator *t, sp_operation *o) {
     case SP_DO_ONCE: o->run = h->once; return;
     case SP_DO_NUMBER: o->run = h->number[i->type]; return;
     case SP_DO_OP:
-      o->run = h->ops[i->op][t->kernel->code.items[i->operands[sp_operand_count(i->op) - 1]].type];
+      if (!o->run)
+        o->run =
+            h->ops[i->op][t->kernel->code.items[i->operands[sp_operand_count(i->op) - 1]].type];
       return;
     case SP_DO_START:
     case SP_DO_ACCUMULATE:
@@ -129,18 +130,29 @@ static void choose_handler(const translator *t, sp_operation *o) {
   if (i->kind == SP_DO_STORE) o->may_stay_in_memory &= t->is_aimed[i->operands[0]];
 }
 
+// The first load of something that moves with the outermost loop fetches the next row of it, or the
+// next block if there is only one row.
+static void plan_fetch(translator *t, sp_operation *o) {
+  const sp_access *access = access_of(t, &o->instruction);
+  const int rank = t->kernel->rank;
+  if (t->is_fetched[o->instruction.access] || sp_is_fixed(access->strides[0], 0)) return;
+  t->is_fetched[o->instruction.access] = true;
+  o->fetch_ahead = rank > 1 ? access->strides[rank - 2] : sp_fixed(SP_BLOCK_ELEMENTS);
+}
+
 static void add_operation(translator *t, int at) {
   const sp_instruction *i = &t->kernel->code.items[at], *store = store_to_aim_at(t, at);
-  sp_operation o = {.result = at, .instruction = *i};
-  for (int operand = 0; operand < sp_value_operand_count(i); operand++) {
-    o.operands[operand] = i->operands[operand];
-    o.advances[operand] = t->is_block[i->operands[operand]];
-  }
+  sp_operation o = t->pending[at];
+  if (o.result != at) return;
+  for (int operand = 0; operand < o.operand_count; operand++)
+    o.advances[operand] = t->is_block[o.operands[operand]];
   if (sp_gives_value(i)) o.storage = t->storage[at] = place_value(t, at);
   choose_handler(t, &o);
+  if (i->kind == SP_DO_LOAD && t->is_block[at]) plan_fetch(t, &o);
   if (store) {
     sp_operation aim = {
         .run = t->handlers->aim, .result = at, .storage = o.storage, .instruction = *i};
+    aim.instruction.streams = store->streams;
     set_address(t, &aim, access_of(t, store));
     SP_PUSH(t->scratch, &t->operations, aim);
     o.storage = -1;
@@ -167,6 +179,52 @@ static int add_body(translator *t, int at, bool is_block) {
   return at;
 }
 
+// Its place among the ops that pair up, or -1.
+static int pair_number(const sp_instruction *i) {
+  if (i->kind != SP_DO_OP || i->type != SP_F32) return -1;
+  return i->op == SP_LOOP_ADD ? 0 : i->op == SP_LOOP_SUB ? 1 : i->op == SP_LOOP_MUL ? 2 : -1;
+}
+
+// An op takes in one that only it uses, in the same loop. That one's operation then has no result.
+static void pair_up(translator *t, int at, int loop_start, const int *uses) {
+  const sp_instruction *code = t->kernel->code.items, *outer = &code[at];
+  for (int side = 0; side < 2 && pair_number(outer) >= 0 && !t->kernel->may_overwrite; side++) {
+    const int inner = outer->operands[side];
+    if (inner < loop_start || uses[inner] > 1 || pair_number(&code[inner]) < 0 ||
+        t->pending[inner].run)
+      continue;
+    const int how = side && outer->op == SP_LOOP_SUB ? SP_PAIR_OUTERS - 1 : pair_number(outer);
+    t->pending[at] = (sp_operation){
+        .run = t->handlers->pairs[pair_number(&code[inner])][how],
+        .result = at,
+        .operands = {code[inner].operands[0], code[inner].operands[1], outer->operands[!side]},
+        .operand_count = 3,
+        .instruction = *outer};
+    t->pending[inner] = (sp_operation){.result = -1};
+    return;
+  }
+}
+
+static void find_operands(translator *t) {
+  const sp_instruction *code = t->kernel->code.items;
+  const int count = t->kernel->code.count;
+  int *uses = SP_NEW(t->scratch, int, count);
+  for (int at = 0; at < count; at++) {
+    sp_operation *o = &t->pending[at];
+    *o = (sp_operation){
+        .result = at, .operand_count = sp_value_operand_count(&code[at]), .instruction = code[at]};
+    for (int i = 0; i < o->operand_count; i++) uses[o->operands[i] = code[at].operands[i]]++;
+  }
+  for (int at = 0, loop_start = 0; at < count; at++) {
+    if (code[at].kind <= SP_DO_END) loop_start = at;
+    pair_up(t, at, loop_start, uses);
+  }
+  for (int at = 0; at < count; at++) {
+    for (int i = 0; i < t->pending[at].operand_count; i++)
+      t->last_use[t->pending[at].operands[i]] = at;
+  }
+}
+
 static const sp_interpreted_kernel *translate(sp_arena *scratch, const sp_kernel *kernel,
                                               const sp_loaded_code *code) {
   const int count = kernel->code.count;
@@ -174,16 +232,14 @@ static const sp_interpreted_kernel *translate(sp_arena *scratch, const sp_kernel
                   .scratch = scratch,
                   .handlers = sp_prebuilt_for(code->extension)->handlers,
                   .kernel = kernel,
+                  .pending = SP_NEW(scratch, sp_operation, count),
+                  .is_fetched = SP_NEW(scratch, bool, kernel->accesses.count),
                   .last_use = SP_NEW(scratch, int, count),
                   .storage = SP_NEW(scratch, int, count),
                   .is_block = SP_NEW(scratch, bool, count),
                   .is_aimed = SP_NEW(scratch, bool, count),
                   .bytes = tables_bytes(kernel)};
-  for (int at = 0; at < count; at++) {
-    const sp_instruction *i = &kernel->code.items[at];
-    for (int operand = 0; operand < sp_value_operand_count(i); operand++)
-      t.last_use[i->operands[operand]] = at;
-  }
+  find_operands(&t);
   add_body(&t, 0, false);
   const sp_interpreted_kernel translated = {
       SP_COPY(code->arena, t.operations.items, t.operations.count), t.operations.count,

@@ -80,7 +80,7 @@ static void run_chain(const sp_worker *w, const void *data) {
     *(axes[axis].is_summed ? &job.turns : &job.tasks) *= job.tiles[axis];
     operations *= (double)(extent + 4 * (axis + 1 == record->axes.count));
   }
-  const i64 workers = count_shares(w, operations, w->available);
+  const i64 workers = count_parts(w, operations, w->available);
   const int goes_round = job.tasks >= 4 * workers || job.tasks % workers == 0;
   const i64 shares = operations > (double)workers * 64 * LEAST_SHARE ? 16 * workers : workers;
   share_out(w, workers > 1 && goes_round ? (int)least(shares, job.tasks) : 1, run_chain_share,

@@ -8,6 +8,7 @@
 #include "lower/runtime/routines/packing.h"
 
 enum {
+  COLUMN_UNIT = 64,  // Whole tiles, of any target.
   BAND_ROWS = 48,    // Rows that sweep one tile's width of B while that is in the nearest cache.
   BLOCK_ROWS = 384,  // Rows whose sums wait in scratch for an epilogue.
   MOST_DEPTH = 1024,
@@ -34,7 +35,8 @@ typedef struct {
   b_source source;
   int copies_a, adds;
   i64 block_rows, block_columns, block_depth;
-  int row_parts, column_parts;  // Of one matrix, when the batch is too small to share.
+  int row_parts, column_parts;    // Of one matrix, when the batch is too small to share.
+  int row_pieces, column_pieces;  // Of a part.
 } contraction;
 
 // Offsets for positions `first` to `first + count`, which the next block may well need again.
@@ -74,6 +76,18 @@ INLINE const i64 *offsets_for(offset_table *table, const flat_axes *axes, int x,
   return table->offsets;
 }
 
+// Returns how many bytes of the columns it did, and moves `t` past them.
+INLINE i64 multiply_flat(i32 kind, tile *t, i64 rows, i64 bytes) {
+  enum { FETCH_AHEAD = 256 };  // The CPU itself fetches ahead down a packed panel.
+  if (rows > FLAT_ROWS) return 0;
+  const i64 width = (i64)FLAT_VECTORS(rows) * VECTOR_BYTES, whole = bytes & -width;
+  t->last_words = LANES;
+  t->b_ahead = t->b_step == PANEL_BYTES ? 0 : FETCH_AHEAD;
+  for (i64 at = 0; at < whole; at += width, t->c += width, t->b += width / PANEL_BYTES * t->b_panel)
+    flat_tiles[kind][rows - 1](t);
+  return whole;
+}
+
 // The rows are shared evenly among the fewest tiles, since a low tile is slow. Each of the first
 // tiles fetches one of the panels that come next.
 static void multiply_band(i32 kind, tile t, i64 rows, i64 bytes) {
@@ -81,7 +95,8 @@ static void multiply_band(i32 kind, tile t, i64 rows, i64 bytes) {
   const char *const b = t.b;
   const i64 strips = divide_up(rows, TILE_ROWS), low = (i32)rows / (i32)strips;
   const i64 tall = rows - low * strips, next = divide_up(TILE_BYTES, PANEL_BYTES);
-  for (i64 at = 0; at < bytes; at += TILE_BYTES, t.c += TILE_BYTES) {
+  for (i64 at = multiply_flat(kind, &t, rows, bytes); at < bytes;
+       at += TILE_BYTES, t.c += TILE_BYTES) {
     i64 width = least(TILE_BYTES, bytes - at), vectors = divide_up(width, VECTOR_BYTES);
     tile_function *const *by_height = &tiles[((i64)kind * TILE_VECTORS + vectors - 1) * TILE_ROWS];
     t.b = b + at / PANEL_BYTES * t.b_panel + at % PANEL_BYTES;
@@ -146,12 +161,15 @@ static void find_b(const multiplier *m, tile *t, interval columns, interval dept
                columns.first * job->bytes / PANEL_BYTES * t->b_panel + depth.first * t->b_step);
 }
 
-// Terms of A that lie far apart would each cost a cache line and a page, for every tile.
+// Terms of A that lie far apart would each cost a cache line and a page, for every tile. The next
+// band is fetched meanwhile.
 static void copy_a(const multiplier *m, tile *t, i64 rows) {
   contraction_scratch *s = m->scratch;
   const i64 words = rows * m->job->bytes / 4, stride = BAND_ROWS * m->job->bytes;
   const char *from = t->a + t->a_rows[0];
   for (i64 k = 0; k < t->depth; k++) {
+    for (i64 at = 0; at < stride; at += PANEL_BYTES)
+      __builtin_prefetch(moved(from, t->a_depth[k] + words * 4 + at + PANEL_BYTES - 1), 0, 2);
     for (i64 i = 0; i < words; i += LANES) {
       store_f32(s->a_copy + k * stride, i, 1, LANES,
                 load_f32(from + t->a_depth[k], i, 1, least(LANES, words - i)));
@@ -257,10 +275,14 @@ static void multiply_matrix(const multiplier *m, interval all_rows, interval all
   }
 }
 
+INLINE interval piece_of(interval all, i64 unit, int piece, int pieces) {
+  if (pieces == 1) return all;
+  i64 units = divide_up(all.count, unit), done = share_start(units, piece, pieces) * unit;
+  return next_block(all, done, share_start(units, piece + 1, pieces) * unit - done);
+}
+
 INLINE interval part_of(i64 count, i64 unit, int part, int parts) {
-  if (parts == 1) return (interval){0, count};
-  i64 units = divide_up(count, unit), first = share_start(units, part, parts) * unit;
-  return (interval){first, least(share_start(units, part + 1, parts) * unit, count) - first};
+  return piece_of((interval){0, count}, unit, part, parts);
 }
 
 static void prepare_scratch(const contraction *job, contraction_scratch *s, int has_epilogue) {
@@ -283,7 +305,8 @@ static open_kernel *open_epilogue(open_kernel *k, const sp_worker *w,
 
 static void multiply_share(const sp_worker *w, const void *data, int share, int shares) {
   const contraction *job = data;
-  const int parts = job->row_parts * job->column_parts;
+  const int pieces = job->row_pieces * job->column_pieces;
+  const int parts = job->row_parts * job->column_parts * pieces;
   open_kernel epilogue;
   multiplier m = {.job = job,
                   .scratch = (contraction_scratch *)pointer_at(w, job->record->scratch)};
@@ -291,13 +314,18 @@ static void multiply_share(const sp_worker *w, const void *data, int share, int 
   prepare_scratch(job, m.scratch, m.epilogue != 0);
   const i64 tasks = job->batch.count * parts, end = share_start(tasks, share + 1, shares);
   for (i64 task = share_start(tasks, share, shares); task < end; task++) {
-    int part = parts > 1 ? (int)(task % parts) : 0;
     m.matrix = parts > 1 ? task / parts : task;
     for (int x = 0; x < 3; x++)
       m.pointers[x] = moved(job->pointers[x], offset_of(&job->batch, x, m.matrix));
-    multiply_matrix(
-        &m, part_of(job->rows.count, TILE_ROWS, part / job->column_parts, job->row_parts),
-        part_of(job->columns.count, MOST_LANES, part % job->column_parts, job->column_parts));
+    interval rows = {0, job->rows.count}, columns = {0, job->columns.count};
+    if (parts > 1) {
+      const int part = (int)(task % parts) / pieces, piece = (int)(task % parts) % pieces;
+      rows = piece_of(rows, TILE_ROWS, part / job->column_parts, job->row_parts);
+      rows = piece_of(rows, TILE_ROWS, piece / job->column_pieces, job->row_pieces);
+      columns = piece_of(columns, MOST_LANES, part % job->column_parts, job->column_parts);
+      columns = piece_of(columns, COLUMN_UNIT, piece % job->column_pieces, job->column_pieces);
+    }
+    multiply_matrix(&m, rows, columns);
   }
 }
 
@@ -334,8 +362,8 @@ static void choose_blocks(contraction *job) {
       depth <= most ? greatest(depth, 1) : round_up(divide_up(depth, divide_up(depth, most)), 16);
   i64 columns =
       (job->copies_a ? 3 * B_BLOCK_BYTES / 2 : B_BLOCK_BYTES) / (job->block_depth * job->bytes);
-  job->block_columns =
-      least(greatest(columns & -64, 64), has_epilogue ? EPILOGUE_COLUMNS : MOST_COLUMNS);
+  job->block_columns = least(greatest(columns & -COLUMN_UNIT, COLUMN_UNIT),
+                             has_epilogue ? EPILOGUE_COLUMNS : MOST_COLUMNS);
   job->block_rows = has_epilogue ? BLOCK_ROWS / words : MOST_COLUMNS - MOST_COLUMNS % TILE_ROWS;
   if (job->source == B_IS_PACKED) job->block_rows = BLOCK_ROWS / 2;
 }
@@ -358,6 +386,18 @@ static void choose_parts(contraction *job, int shares) {
   }
 }
 
+// A part is cut only where that copies no operand more often than its blocks do.
+static void choose_pieces(contraction *job, i64 wanted) {
+  const int copies_b = job->source == B_NEEDS_PACKING || job->source == B_NEEDS_WIDENING;
+  const i64 rows = job->rows.count / job->row_parts,
+            columns = job->columns.count / job->column_parts;
+  const i64 most_down = copies_b ? divide_up(rows, job->block_rows) : rows / (2L * BAND_ROWS);
+  const i64 most_across =
+      job->copies_a ? divide_up(columns, job->block_columns) : columns / COLUMN_UNIT;
+  job->row_pieces = (int)greatest(least(wanted, most_down), 1);
+  job->column_pieces = (int)greatest(least(wanted / job->row_pieces, most_across), 1);
+}
+
 static void multiply(const sp_worker *w, const sp_contraction_launch *record, int adds,
                      int only_clears) {
   contraction job;
@@ -376,10 +416,16 @@ static void multiply(const sp_worker *w, const sp_contraction_launch *record, in
   double operations = (double)job.batch.count * (double)(job.rows.count + 4) *
                       (double)divide_up(job.columns.count * job.bytes, VECTOR_BYTES) *
                       (double)(job.depth.count + 8) / 2;
-  int shares = count_shares(w, operations, job.batch.count * job.rows.count * job.columns.count);
+  const int parts =
+      count_parts(w, operations, job.batch.count * job.rows.count * job.columns.count);
+  const i64 wanted = (i64)parts * count_pieces(operations, parts);
   choose_blocks(&job);
-  choose_parts(&job, shares);
-  share_out(w, shares, multiply_share, &job);
+  choose_parts(&job, parts);
+  i64 tasks = job.batch.count * job.row_parts * job.column_parts;
+  job.row_pieces = job.column_pieces = 1;
+  if (wanted > tasks) choose_pieces(&job, wanted / tasks);
+  tasks *= (i64)job.row_pieces * job.column_pieces;
+  share_out(w, (int)least(wanted, tasks), multiply_share, &job);
 }
 
 INLINE int runs_along(const sp_worker *w, sp_span span, int chain_axis) {

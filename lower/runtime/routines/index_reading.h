@@ -13,27 +13,36 @@ typedef struct {
   int *is_outside;
 } range_job;
 
+// An index is inside if neither x - start nor end - 1 - x is negative, even where those wrap.
 INLINE int has_outside(i32 type, const range_job *job, const char *line, i64 from, i64 to) {
   const i64 stride = job->set.along[0];
-  const vi64 start = splat_i64(job->start), end = splat_i64(job->end);
-  vi32 is_outside = {0};
-  for (i64 i = from; i < to; i += LANES) {
-    const i64 n = least(LANES, to - i);
-    vi64 x = type == TYPE_I64 ? load_i64(line, i * stride, stride, n)
-                              : to_i64_i32(load_i32(line, i * stride, stride, n));
-    is_outside |= first_lanes(n) & (less_i64(x, start) | ~less_i64(x, end));
+  if (job->end <= job->start) return from < to;
+  const vi64 first = splat_i64(job->start), last = sub_i64(splat_i64(job->end), splat_i64(1));
+  vi64 signs = splat_i64(0);
+  for (; from + LANES <= to; from += LANES) {
+    const vi64 x = type == TYPE_I64 ? load_i64(line, from * stride, stride, LANES)
+                                    : to_i64_i32(load_i32(line, from * stride, stride, LANES));
+    signs = bitwise_or_i64(signs, bitwise_or_i64(sub_i64(x, first), sub_i64(last, x)));
   }
-  return lane_bits(is_outside) != 0;
+  int found = lane_bits(less_i64(signs, splat_i64(0))) != 0;
+  for (; from < to; from++) {
+    const i64 index = get(type, line, from * stride).integer;
+    found |= index < job->start || index >= job->end;
+  }
+  return found;
 }
 
-// Each share takes a part of every line, since there is often only one.
+// Of a few lines, each share takes a part of every one.
 static void check_share(const sp_worker *w, const void *data, int share, int shares) {
   const range_job *job = data;
   const sp_index_reading_launch *record = job->set.record;
-  const i64 from = share_start(job->set.length, share, shares);
-  const i64 to = share_start(job->set.length, share + 1, shares);
+  const int cuts_lines = job->set.across.count < 4 * (i64)shares;
+  const i64 from = cuts_lines ? share_start(job->set.length, share, shares) : 0;
+  const i64 to = cuts_lines ? share_start(job->set.length, share + 1, shares) : job->set.length;
+  line_group g =
+      cuts_lines ? share_of_lines(&job->set, 0, 1) : share_of_lines(&job->set, share, shares);
   (void)w;
-  for (line_group g = share_of_lines(&job->set, 0, 1); take_lines(&job->set, 1, &g);) {
+  while (take_lines(&job->set, 1, &g)) {
     if (record->lines.type == TYPE_I64 ? has_outside(TYPE_I64, job, g.at[0], from, to)
                                        : has_outside(TYPE_I32, job, g.at[0], from, to))
       __atomic_store_n(job->is_outside, 1, __ATOMIC_RELAXED);
@@ -64,7 +73,8 @@ static void run_index_reading(const sp_worker *w, const void *data) {
   job.end = w->slots[record->end];
   job.is_outside = &is_outside;
   double operations = (double)job.set.across.count * (double)job.set.length / 2;
-  share_out(w, count_shares(w, operations, job.set.length / 256), check_share, &job);
+  share_out(w, count_shares(w, operations, job.set.across.count * job.set.length), check_share,
+            &job);
   w->slots[record->is_inside] = !is_outside;
   if (is_outside) w->slots[record->found] = as_slot(first_outside(&job, type));
 }

@@ -25,6 +25,23 @@ static void run_independent_share(const sp_worker *w, const void *job, int share
   run_ranges(&k, &range, 1);
 }
 
+// A few long rows that interleave in memory advance together.
+enum { FEW_INTERLEAVED = 16, INTERLEAVED_COLUMNS = 256 };
+
+static void run_interleaved_share(const sp_worker *w, const void *job, int share, int shares) {
+  open_kernel k;
+  open_loops(&k, w, job);
+  open_arguments(&k);
+  const int last = k.rank - 1;
+  const i64 length = k.end[last] - k.start[last], pieces = divide_up(length, INTERLEAVED_COLUMNS);
+  for (i64 i = share_start(pieces, share, shares); i < share_start(pieces, share + 1, shares);
+       i++) {
+    k.first[last] = k.start[last] + i * INTERLEAVED_COLUMNS;
+    k.last[last] = least(k.first[last] + INTERLEAVED_COLUMNS, k.end[last]);
+    run_ranges(&k, 0, 0);
+  }
+}
+
 // ---- Long rows: each pass is cut into pieces, whose totals are combined before the next
 
 enum { LONG_ROW = 1 << 15, FEW_ROWS = 8, LEAST_PIECE = 1 << 13, MOST_PIECES = 32 };
@@ -208,6 +225,9 @@ static void run_kernel(const sp_worker *w, const void *data) {
     run_columns(&k, operations);
   } else if (record->passes && length >= LONG_ROW && rows < FEW_ROWS) {
     run_long_rows(&k, rows);
+  } else if (record->is_interleaved && rows < FEW_INTERLEAVED && length > INTERLEAVED_COLUMNS) {
+    share_out(w, count_shares(w, operations, length / INTERLEAVED_COLUMNS), run_interleaved_share,
+              record);
   } else if (rows && (length || record->passes)) {
     i64 most = record->passes ? rows : rows * length;
     share_out(w, count_shares(w, operations, most), run_independent_share, record);

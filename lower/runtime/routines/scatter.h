@@ -27,6 +27,7 @@ typedef struct {
   char *target;
   i64 count, index_step, value_step, target_step;
   i64 size, stride;  // Of the target's line.
+  i64 next_index;    // Of the next slice, which is fetched meanwhile.
 } scatter_run;
 
 INLINE void scatter_each(i32 type, i32 index_type, int adds, scatter_run r) {
@@ -48,10 +49,12 @@ INLINE void scatter_slice(i32 type, i32 index_type, int adds, scatter_run r) {
     __builtin_memcpy(target, r.values, (u64)(r.count * type_bytes(type)));
     return;
   }
-  for (; type == TYPE_F32 && r.target_step == 1 && i < r.count; i += LANES) {
-    i64 n = least(LANES, r.count - i);
-    store_f32(target, i, 1, n,
-              load_f32(target, i, 1, n) + load_f32(r.values, i * r.value_step, r.value_step, n));
+  const char *const next = moved(r.target, (i64)((u64)r.next_index * (u64)r.stride * 4));
+  for (; type == TYPE_F32 && r.target_step == 1 && i + LANES <= r.count; i += LANES) {
+    prefetch(next, 4 * i);
+    store_f32(
+        target, i, 1, LANES,
+        load_f32(target, i, 1, LANES) + load_f32(r.values, i * r.value_step, r.value_step, LANES));
   }
   for (; i < r.count; i++)
     put_value(type, adds, target, i * r.target_step, get(type, r.values, i * r.value_step));
@@ -87,6 +90,8 @@ static void scatter_share(const sp_worker *w, const void *job, int share, int sh
           .target_step = together ? set->apart[OF_TARGET] : 0,
           .size = w->slots[record->target_length],
           .stride = set->along[OF_TARGET]};
+      if (together && i + 1 < set->length)
+        r.next_index = get(record->index_type, r.indices, set->along[OF_INDICES]).integer;
       FOR_TYPE(type_to_move(record), scatter, record, r, together && r.index_step == 0);
     }
   }

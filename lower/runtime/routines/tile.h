@@ -16,6 +16,10 @@ enum { TILE_ROWS = 6, VECTOR_BYTES = 4 * LANES };
 
 enum { TILE_BYTES = TILE_VECTORS * VECTOR_BYTES };
 
+// With up to FLAT_ROWS rows, two vectors would be too few sums to hide the FMA's latency.
+enum { FLAT_ROWS = 3, MOST_VECTORS = 8 };
+#define FLAT_VECTORS(rows) ((rows) == 1 && TILE_VECTORS == 2 ? MOST_VECTORS : 4)
+
 // All offsets and strides are in bytes.
 typedef struct {
   const char *a;
@@ -65,7 +69,13 @@ INLINE vi32 add_dots(int uses_vnni, vi32 a, vi32 b, vi32 sum) {
   return sum;
 }
 
+// Left to choose the form of each FMA, GCC moves the sums around, and spills some.
 INLINE vf32 multiply_add(i32 kind, vf32 a, vf32 b, vf32 sum) {
+#if defined(HAS_AVX512) || defined(HAS_AVX2)
+  if (kind == TILE_F32) __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  if (kind == TILE_F64) __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  if (kind == TILE_F32 || kind == TILE_F64) return sum;
+#endif
   if (kind == TILE_F32) return FMA_F32(a, b, sum);
   if (kind == TILE_F64) return (vf32)FMA_F64((half_f64)a, (half_f64)b, (half_f64)sum);
   if (kind == TILE_I32) return (vf32)add_i32((vi32)sum, mul_i32((vi32)a, (vi32)b));
@@ -81,7 +91,7 @@ INLINE vf32 add_as(i32 kind, vf32 a, vf32 b) {
 #define EACH_VECTOR UNROLLED_FOR (i64 j = 0; j < vectors; j++)
 
 INLINE void store_sums(i32 kind, int rows, int vectors, const tile *t,
-                       vf32 sums[TILE_ROWS][TILE_VECTORS]) {
+                       vf32 sums[TILE_ROWS][MOST_VECTORS]) {
   char *const c = t->c;
   const i64 *const offsets = t->c_rows, last = t->last_words;
   if (t->adds) {
@@ -96,24 +106,54 @@ INLINE void store_sums(i32 kind, int rows, int vectors, const tile *t,
   }
 }
 
+INLINE vf32 vector_of_b(const char *b, i64 panel, i64 j) {
+  return *(const loose_f32 *)(b + j * VECTOR_BYTES / PANEL_BYTES * panel +
+                              j * VECTOR_BYTES % PANEL_BYTES);
+}
+
+INLINE void add_term(i32 kind, int rows, int vectors, const char *const *a, i64 offset,
+                     const char *b, i64 panel, vf32 sums[TILE_ROWS][MOST_VECTORS]) {
+  vf32 terms[MOST_VECTORS];
+  if (rows < vectors && vectors > TILE_VECTORS) {  // The fewer are kept in registers.
+    EACH_ROW terms[i] = splat_from(kind, a[i] + offset);
+    EACH_VECTOR {
+      const vf32 term = vector_of_b(b, panel, j);
+      EACH_ROW sums[i][j] = multiply_add(kind, terms[i], term, sums[i][j]);
+    }
+    return;
+  }
+  EACH_VECTOR terms[j] = vector_of_b(b, panel, j);
+  EACH_ROW {
+    const vf32 factor = splat_from(kind, a[i] + offset);
+    EACH_VECTOR sums[i][j] = multiply_add(kind, factor, terms[j], sums[i][j]);
+  }
+}
+
+// Where another thread shares the core, every instruction counts. So the tiles that do most of the
+// work take several terms a turn, unless they have something to fetch.
 INLINE void multiply_tile(i32 kind, int rows, int vectors, const tile *t) {
-  vf32 sums[TILE_ROWS][TILE_VECTORS];
+  enum { TERMS_A_TURN = 4 };
+  vf32 sums[TILE_ROWS][MOST_VECTORS];
   const char *a[TILE_ROWS], *b = t->b;
-  const i64 step = t->b_step, ahead = t->b_ahead;
-  const i64 across = 4 * LANES == PANEL_BYTES ? t->b_panel : VECTOR_BYTES;
+  const i64 step = t->b_step, ahead = t->b_ahead, panel = t->b_panel;
+  const i64 fetched = rows <= FLAT_ROWS ? divide_up((i64)vectors * VECTOR_BYTES, PANEL_BYTES) : 1;
+  const i64 *k = t->a_depth, *const end = k + t->depth;
   EACH_ROW {
     a[i] = t->a + t->a_rows[i];
+    __asm__("" : "+r"(a[i]));  // Or GCC adds t->a to each term's offset.
+    prefetch(t->c, t->c_rows[i]);
     EACH_VECTOR sums[i][j] = (vf32){0};
   }
-  for (const i64 *k = t->a_depth, *end = k + t->depth; k < end; k++, b += step) {
-    vf32 terms[TILE_VECTORS];
-    EACH_VECTOR terms[j] = *(const loose_f32 *)(b + j * across);
-    __builtin_prefetch(b + ahead, 0, 2);
-    const i64 offset = *k;
-    EACH_ROW {
-      vf32 factor = splat_from(kind, a[i] + offset);
-      EACH_VECTOR sums[i][j] = multiply_add(kind, factor, terms[j], sums[i][j]);
+  if (kind != TILE_I32 && vectors > 1 && rows > FLAT_ROWS && !ahead) {
+    for (const i64 *const stop = end - t->depth % TERMS_A_TURN; k < stop; k += TERMS_A_TURN) {
+      UNROLLED_FOR (int turn = 0; turn < TERMS_A_TURN; turn++, b += step)
+        add_term(kind, rows, vectors, a, k[turn], b, panel, sums);
     }
+  }
+  for (; k < end; k++, b += step) {
+    UNROLLED_FOR (i64 line = 0; line < fetched; line++)
+      __builtin_prefetch(b + ahead + line * panel, 0, 2);
+    add_term(kind, rows, vectors, a, *k, b, panel, sums);
   }
   store_sums(kind, rows, vectors, t, sums);
 }
@@ -139,11 +179,23 @@ INLINE void multiply_tile(i32 kind, int rows, int vectors, const tile *t) {
   }
 #define NAME_TILE(kind, rows, vectors) \
   (USED_TILE_KINDS & 1 << (kind) ? tile_##kind##_##rows##_##vectors : 0),
-#define EACH_KIND(f)     \
-  EACH_TILE(f, TILE_F32) \
-  EACH_TILE(f, TILE_F64) EACH_TILE(f, TILE_I32) EACH_TILE(f, TILE_QUADS) EACH_TILE(f, TILE_VNNI)
+#define EACH_KIND(f) f(TILE_F32) f(TILE_F64) f(TILE_I32) f(TILE_QUADS) f(TILE_VNNI)
+#define DEFINE_TILES(kind) EACH_TILE(DEFINE_TILE, kind)
+#define NAME_TILES(kind) EACH_TILE(NAME_TILE, kind)
 
-EACH_KIND(DEFINE_TILE)
+EACH_KIND(DEFINE_TILES)
 
 // By kind, then vectors, then rows.
-static tile_function *const tiles[TILE_KINDS * TILE_VECTORS * TILE_ROWS] = {EACH_KIND(NAME_TILE)};
+static tile_function *const tiles[TILE_KINDS * TILE_VECTORS * TILE_ROWS] = {EACH_KIND(NAME_TILES)};
+
+#define EACH_FLAT_TILE(f, kind) f(kind, 1, 8) f(kind, 2, 4) f(kind, 3, 4)
+#if TILE_VECTORS == 2
+#define DEFINE_FLAT_TILES(kind) EACH_FLAT_TILE(DEFINE_TILE, kind)
+#define NAME_FLAT_TILES(kind) {EACH_FLAT_TILE(NAME_TILE, kind)},
+#else
+#define DEFINE_FLAT_TILES(kind)
+#define NAME_FLAT_TILES(kind) {NAME_TILE(kind, 1, 4) NAME_TILE(kind, 2, 4) NAME_TILE(kind, 3, 4)},
+#endif
+
+EACH_KIND(DEFINE_FLAT_TILES)
+static tile_function *const flat_tiles[TILE_KINDS][FLAT_ROWS] = {EACH_KIND(NAME_FLAT_TILES)};

@@ -353,13 +353,15 @@ static void run_winograd(const sp_worker *w, const void *data) {
   if (!is_transformed)
     share_out(w, count_shares(w, 4 * vectors, divide_up(filters, PANEL_WORDS)), transform_share,
               &job);
-  const int shares = count_shares(w, vectors * (double)job.all_patches / 2,
-                                  job.all_patches * divide_up(filters, SUM_COLUMNS));
+  const double operations = vectors * (double)job.all_patches / 2;
+  const int shares = count_parts(w, operations, job.all_patches * divide_up(filters, SUM_COLUMNS));
   job.column_parts = 1;
   for (int parts = 2; parts <= shares && (i64)parts * SUM_COLUMNS <= filters; parts++) {
     if (shares % parts == 0 &&
         job.all_patches < (i64)PATCHES_TO_SHARE * (shares / job.column_parts))
       job.column_parts = parts;
   }
-  share_out(w, shares, convolve_share, &job);
+  const i64 blocks = job.column_parts > 1 ? 1 : job.all_patches / shares / MOST_PATCHES;
+  share_out(w, shares * (int)greatest(least(count_pieces(operations, shares), blocks), 1),
+            convolve_share, &job);
 }

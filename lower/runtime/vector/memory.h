@@ -40,18 +40,21 @@ INLINE vf32 gather_lanes(const word *p, vi32 offsets, vi32 mask) {
 INLINE vf32 load_first(const word *p, i64 n) {
   return __builtin_ia32_maskloadps256((const vf32 *)p, first_lanes(n));
 }
+// AVX2's masked store takes AMD's CPUs 18 cycles.
 INLINE void store_first(word *p, vf32 x, i64 n) {
-  __builtin_ia32_maskstoreps256((vf32 *)p, first_lanes(n), x);
-}
-INLINE void store_even_lanes(word *p, vf32 x) {
-  __builtin_ia32_maskstoreps256((vf32 *)p, (lane_numbers() & 1) == 0, x);
+  typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
+  typedef float two __attribute__((vector_size(8), aligned(4), may_alias));
+  four rest = __builtin_ia32_vextractf128_ps256(x, 0);
+  if (n & 4) {
+    *(four *)p = rest;
+    rest = __builtin_ia32_vextractf128_ps256(x, 1);
+  }
+  if (n & 2) *(two *)(p + (n & 4)) = (two){rest[0], rest[1]};
+  if (n & 1) p[n - 1] = n & 2 ? rest[2] : rest[0];
 }
 #else
 INLINE vf32 load_first(const word *p, i64 n) { return load_lane_by_lane(p, 1, n); }
 INLINE void store_first(word *p, vf32 x, i64 n) { store_lane_by_lane(p, 1, x, n); }
-INLINE void store_even_lanes(word *p, vf32 x) {
-  for (int i = 0; i < LANES; i += 2) p[i] = x[i];
-}
 #endif
 
 #ifndef HAS_AVX512
@@ -107,11 +110,15 @@ INLINE void store_f32(void *base, i64 at, i64 stride, i64 n, vf32 x) {
     *(loose_f32 *)p = x;
   } else if (stride == 1) {
     store_first(p, x, n);
+#ifdef HAS_AVX512
   } else if (IS_KNOWN(stride, 2) && n == LANES) {
     store_even_lanes(p, SHUFFLE(vi32, x, x, EACH_LANE(LANE_SPREAD_LOW)));
     store_even_lanes(p + LANES, SHUFFLE(vi32, x, x, EACH_LANE(LANE_SPREAD_HIGH)));
+#endif
   } else if (IS_KNOWN(stride, -1) && n == LANES) {
     *(loose_f32 *)(p - (LANES - 1)) = reversed(x);
+  } else if (__builtin_constant_p(stride) && n == LANES) {
+    UNROLLED_FOR (int i = 0; i < LANES; i++) p[i * stride] = x[i];
   } else {
     store_lane_by_lane(p, stride, x, n);
   }

@@ -60,6 +60,7 @@ INLINE void transpose_square(word *to, i64 to_stride, const word *from, i64 from
   }
 }
 
+// There are too many runs for the CPU to follow, so what comes next in each is fetched.
 OUTLINE void transpose_words(word *to, i64 to_stride, const word *from, i64 from_stride, i64 height,
                              i64 width) {
   for (i64 i = 0; i < height; i += LANES) {
@@ -67,6 +68,10 @@ OUTLINE void transpose_words(word *to, i64 to_stride, const word *from, i64 from
       word *target = to + j * to_stride + i;
       const word *source = from + i * from_stride + j;
       if (i + LANES <= height && j + LANES <= width) {
+        UNROLLED_FOR (i64 run = 0; run < LANES; run++) {
+          prefetch(source, 4 * (run * from_stride + width));
+          prefetch(target, 4 * (run * to_stride + height));
+        }
         transpose_square(target, to_stride, source, from_stride, LANES, LANES);
       } else {
         transpose_square(target, to_stride, source, from_stride, least(LANES, height - i),

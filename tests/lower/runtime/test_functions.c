@@ -147,7 +147,8 @@ static double error_of(real found, real exact, sp_dtype dtype) {
   if (found == rounded) return 0;
   const int digits = dtype == SP_F64 ? DBL_MANT_DIG : FLT_MANT_DIG;
   const int lowest = dtype == SP_F64 ? DBL_MIN_EXP : FLT_MIN_EXP;
-  if (isinf(found) && !isinf(exact)) found = copysignl(dtype == SP_F64 ? DBL_MAX : FLT_MAX, found);
+  if (!isfinite(exact)) return INFINITY;
+  if (isinf(found)) found = copysignl(dtype == SP_F64 ? DBL_MAX : FLT_MAX, found);
   return (double)(fabsl(found - exact) / ldexpl(1, (int)fmaxl(logbl(exact) + 1, lowest) - digits));
 }
 
