@@ -20,7 +20,7 @@ void sp_context_init(sp_context *context, const sp_allocator *allocator) {
   context->raised.status = context->kept.status = SP_OK;
   context->arena = NULL;
   context->ops = NULL;
-  context->rounding_noise = 0;
+  context->noise = (sp_rounding_noise){0};
 }
 
 sp_context *sp_context_new(const sp_allocator *allocator) {

@@ -20,6 +20,12 @@ typedef struct {
   void *user;
 } sp_cancel;
 
+// The reference evaluator moves each rounded f64 by up to this share of it.
+typedef struct {
+  double share;
+  uint64_t seed;
+} sp_rounding_noise;
+
 struct sp_context {
   sp_allocator allocator;
   sp_cancel cancel;
@@ -28,8 +34,7 @@ struct sp_context {
   sp_error kept;    // The first one that reached the host.
   struct sp_arena *arena;
   struct sp_op_table *ops;  // Made by prim on first use.
-  double
-      rounding_noise;  // The most that the reference evaluator moves a rounded f64 by, as a share.
+  sp_rounding_noise noise;
 };
 
 // if (SP_FAILED(context, &guard)) { ...; return; } ... sp_leave(context);

@@ -127,10 +127,9 @@ static const char *data_of(const sp_def *def, sp_blob *const *hoisted) {
   return blob ? blob->data : def->constant.data;
 }
 
-static sp_bytes pack(slab *s, sp_arena *scratch, const sp_packing *packing,
-                     sp_blob *const *hoisted) {
-  sp_packing_job job = {scratch, s->executable->prebuilt, packing, .allocate = allocate_packed,
-                        .user = s};
+static sp_packing_job packing_job(const sp_executable *e, sp_arena *scratch,
+                                  const sp_packing *packing, sp_blob *const *hoisted) {
+  sp_packing_job job = {scratch, e->prebuilt, packing};
   for (int i = 0; i < SP_PACKED_PARTS && packing->parts[i]; i++) {
     const sp_def *def = packing->parts[i];
     const bool is_number = def->kind == SP_DEF_NUMBER;
@@ -138,8 +137,65 @@ static sp_bytes pack(slab *s, sp_arena *scratch, const sp_packing *packing,
                                                              : (void *)data_of(def, hoisted)};
     if (is_number) sp_store(&job.parts[i], 0, def->number);
   }
+  return job;
+}
+
+static sp_bytes pack(slab *s, sp_packing_job job) {
+  job.allocate = allocate_packed;
+  job.user = s;
   return sp_pack_weights(&job);
 }
+
+// ---- A large model's floats are packed by its first run. By then the host may have freed the
+// function, and each weight goes as soon as it is packed, so they are never all there twice.
+
+enum { LARGE_MODEL_BYTES = 1 << 27 };
+
+struct sp_late_packing {
+  sp_packing packing;
+  sp_packing_job job;
+  int blob;  // Its place among the executable's.
+};
+
+static char *give_room(void *room, size_t bytes) { return room; }
+
+static sp_bytes pack_later(slab *s, sp_packing_job job, sp_blob *blob) {
+  sp_executable *e = s->executable;
+  const size_t bytes = (size_t)(job.packing->matrix_bytes * job.packing->batch.count);
+  job.allocate = give_room;
+  job.user = allocate_packed(s, bytes);
+  SP_PUSH(&e->arena, &e->late, (struct sp_late_packing){*job.packing, job, e->blobs.count});
+  share_blob(e, blob);
+  atomic_store(&e->unpacked, e->late.count);
+  return (sp_bytes){job.user, bytes};
+}
+
+static void pack_late_weights(sp_arena *scratch, void *executable) {
+  sp_executable *e = executable;
+  for (int left = atomic_load(&e->unpacked); left; atomic_store(&e->unpacked, --left)) {
+    struct sp_late_packing *late = &e->late.items[e->late.count - left];
+    late->job.scratch = scratch;
+    late->job.packing = &late->packing;
+    sp_pack_weights(&late->job);
+    sp_release_blob(scratch->context, e->blobs.items[late->blob]);
+    e->blobs.items[late->blob] = NULL;
+  }
+}
+
+void sp_finish_constants(sp_executable *e, sp_context *context, pthread_mutex_t *turn) {
+  if (!atomic_load(&e->unpacked)) return;
+  sp_guard guard;
+  pthread_mutex_lock(turn);
+  if (SP_FAILED(context, &guard)) {
+    pthread_mutex_unlock(turn);
+    sp_fail_again(context);
+  }
+  sp_with_arena(context, pack_late_weights, e);
+  sp_leave(context);
+  pthread_mutex_unlock(turn);
+}
+
+// ---- All of them
 
 static void make_all(sp_executable *e, const sp_lowering *l, sp_executable *setup) {
   const sp_planner *p = &l->planner;
@@ -147,14 +203,19 @@ static void make_all(sp_executable *e, const sp_lowering *l, sp_executable *setu
   e->constants = SP_NEW(&e->arena, const char *, p->constants.count);
   e->constant_bytes = SP_NEW(&e->arena, sp_bytes, p->constants.count);
   slab packed = make_slab(e, p);
+  const bool packs_late = e->back_end && !l->graph.is_setup && packed.left > LARGE_MODEL_BYTES;
   for (int i = 0; i < p->constants.count; i++) {
     const sp_plan_constant constant = p->constants.items[i];
     sp_blob *blob = blob_of(constant.def, hoisted);
     sp_stop_if_cancelled(e->arena.context);
-    if (blob && !constant.packing) share_blob(e, blob);
-    e->constant_bytes[i] = constant.packing
-                               ? pack(&packed, l->arena, constant.packing, hoisted)
-                               : (sp_bytes){data_of(constant.def, hoisted), bytes_of(constant.def)};
+    if (constant.packing) {
+      const sp_packing_job job = packing_job(e, l->arena, constant.packing, hoisted);
+      const bool waits = packs_late && blob && constant.packing->form == B_IN_PANELS;
+      e->constant_bytes[i] = waits ? pack_later(&packed, job, blob) : pack(&packed, job);
+    } else {
+      if (blob) share_blob(e, blob);
+      e->constant_bytes[i] = (sp_bytes){data_of(constant.def, hoisted), bytes_of(constant.def)};
+    }
     e->constants[i] = e->constant_bytes[i].data;
   }
 }

@@ -1,6 +1,8 @@
 // A plan with its kernels loaded and its constants made: what the executor needs, and no more.
 #pragma once
 
+#include <pthread.h>
+
 #include "base/file.h"
 #include "lower/backend/backend.h"
 #include "lower/host/workspace.h"
@@ -15,6 +17,8 @@ typedef struct sp_executable {
   const char **constants;
   sp_bytes *constant_bytes;
   SP_ARRAY(sp_blob *) blobs;  // It holds a reference to each.
+  SP_ARRAY(struct sp_late_packing) late;
+  atomic_int unpacked;  // How many of those, at the end, still wait for the first run.
   const sp_node **opaque_calls;
   int is_updating;  // As in the planner.
   sp_spare_workspace spare_workspace;
@@ -29,3 +33,5 @@ void sp_free_executable(sp_executable *e);
 
 // constants.c: runs the setup graph, and packs weights.
 void sp_make_constants(sp_executable *e, const sp_lowering *l);
+// Before a run: packs the weights that were left for the first, holding `turn` meanwhile.
+void sp_finish_constants(sp_executable *e, sp_context *context, pthread_mutex_t *turn);

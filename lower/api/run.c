@@ -143,6 +143,8 @@ static bool execute(hosted_run *r) {
 
 void sp_run_executable(sp_run *run) {
   sp_executable *executable = run->program->executable;
+  if (!run->workspace_size)
+    sp_finish_constants(executable, run->context, (pthread_mutex_t *)&run->program->turn);
   hosted_run r = {.plan = {.plan = &executable->plan,
                            .constants = executable->constants,
                            .workers = run->program->workers,

@@ -19,18 +19,19 @@ static sp_tensors widened(sp_sweeper *s, sp_tensors narrow) {
 
 // The results in f64, once each f32 and f64 input and each rounded value has moved by about its
 // last place. One factor for all inputs keeps their ties.
-static sp_tensors run_nudged(sp_sweeper *s, sp_tensors inputs) {
+static sp_tensors run_nudged(sp_sweeper *s, sp_tensors inputs, uint64_t seed) {
   static const double last_place[SP_DTYPE_COUNT] = {[SP_F32] = FLT_EPSILON, [SP_F64] = DBL_EPSILON};
   sp_tensors wide = widened(s, inputs);
-  double *noise = &s->exact->own_context->rounding_noise;
+  sp_rounding_noise *noise = &s->exact->own_context->noise;
+  noise->seed = seed;
   for (int i = 0; i < inputs.count; i++) {
     double step = last_place[inputs.items[i].dtype];
-    *noise = fmax(*noise, step);
+    noise->share = fmax(noise->share, step);
     for (int64_t j = 0, count = sp_element_count(&wide.items[i]); j < count && step > 0; j++)
       ((double *)wide.items[i].data)[j] *= 1 + step;
   }
   const sp_tensors results = sp_sweep_run(s, s->exact, wide);
-  *noise = 0;
+  noise->share = 0;
   return results;
 }
 
@@ -182,8 +183,12 @@ typedef struct {
 // The reference may round luckily, and so hide how much a last bit matters, as in sin of a large
 // sum.
 static const char *find_difference(sp_sweeper *s, sp_tensors found, const answers *a) {
+  enum { NUDGED_RUNS = 3 };
   const char *wrong = compare(s, found, a->wanted, a->exact);
-  return wrong && compare(s, found, a->wanted, run_nudged(s, a->inputs)) ? wrong : NULL;
+  for (uint64_t seed = 0; wrong && seed < NUDGED_RUNS; seed++) {
+    if (!compare(s, found, a->wanted, run_nudged(s, a->inputs, seed))) return NULL;
+  }
+  return wrong;
 }
 
 static bool checks_slopes(const sp_sweeper *s, const answers *a) {

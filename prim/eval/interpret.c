@@ -121,12 +121,12 @@ static bool rounds(const sp_node *node) {
 }
 
 // Equal values move alike, which keeps their ties. Integers were not rounded, and stay.
-static void add_rounding_noise(sp_tensor *x, double noise) {
+static void add_rounding_noise(sp_tensor *x, sp_rounding_noise noise) {
   double *values = x->data;
   for (int64_t i = 0, count = sp_element_count(x); i < count && x->dtype == SP_F64; i++) {
-    uint64_t state = (uint64_t)(sp_number){values[i]}.integer;
+    uint64_t state = (uint64_t)(sp_number){values[i]}.integer ^ noise.seed;
     if (values[i] != floor(values[i]))
-      values[i] *= 1 + noise * ((double)sp_random_bits(&state) * 0x1p-63 - 1);
+      values[i] *= 1 + noise.share * ((double)sp_random_bits(&state) * 0x1p-63 - 1);
   }
 }
 
@@ -147,8 +147,8 @@ static void run_op(sp_arena *arena, const sp_node *node, const sp_tensor *in, sp
   }
   if (sp_is_primitive(node->op)) {
     node->op->spec.evaluate(node, in, out);
-    const double noise = node->results.items[0]->function->context->rounding_noise;
-    if (noise > 0 && rounds(node)) add_rounding_noise(out, noise);
+    const sp_rounding_noise noise = node->results.items[0]->function->context->noise;
+    if (noise.share > 0 && rounds(node)) add_rounding_noise(out, noise);
   } else if (!node->blob && node->op->host.run(node->op->host.user, node, in, out) != SP_OK) {
     sp_fail(arena->context, SP_ERROR_INVALID, "the opaque op %s failed", node->op->spec.name);
   }

@@ -142,7 +142,8 @@ typedef struct {
 } result_pool;
 
 // These two need no GIL. The first returns the block's data, or NULL if there is no memory.
-void *take_block(result_block **spare, size_t bytes, result_block **taken);
+void *take_block(result_block **spare, size_t bytes, const sp_tensor *inputs, int input_count,
+                 result_block **taken);
 void free_blocks(result_block *list);
 PyObject *adopt_block(result_pool *pool, result_block *block);  // Makes it an object.
 void release_pool(result_pool *pool);

@@ -39,7 +39,8 @@ typedef struct {
 
 static void *allocate_result(void *user, int index, const sp_tensor *result, size_t bytes) {
   call_state *c = user;
-  return take_block(&c->spare, bytes, &c->holders[c->self->input_count + index].block);
+  return take_block(&c->spare, bytes, c->tensors, c->self->input_count,
+                    &c->holders[c->self->input_count + index].block);
 }
 
 static PyObject *wrap_result(const call_state *c, int index) {

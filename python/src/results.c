@@ -4,19 +4,40 @@
 
 #include "core.h"
 
-enum { CACHE_LINE = 64, PAGE = 4096, WORTH_KEEPING = 1 << 16, WORTH_HUGE_PAGES = 1 << 22 };
+enum {
+  CACHE_LINE = 64,
+  PAGE = 4096,
+  PERIOD = 1024,
+  WORTH_KEEPING = 1 << 16,
+  WORTH_HUGE_PAGES = 1 << 22
+};
 
 struct result_block {
   PyObject head;
   result_pool *pool;  // Or NULL, if it is small.
   result_block *next;
   size_t size;
+  char *data;
 };
 
-// On a cache line, where whole lines can be written without being read.
-static char *data_of(result_block *block) {
-  char *after = (char *)(block + 1);
-  return after + -(uintptr_t)after % CACHE_LINE;
+// A load waits for an earlier store whose address has the same low bits. So a result that lies
+// just ahead of an input, modulo a row, is slow to write. Returns the cache line, modulo PERIOD,
+// that is furthest ahead of the large inputs.
+static size_t choose_phase(const sp_tensor *inputs, int count) {
+  enum { MOST_CONSIDERED = 8 };
+  size_t best = 0, widest = 0, leads[PERIOD / CACHE_LINE];
+  for (size_t line = 0; line < PERIOD / CACHE_LINE; line++) leads[line] = PERIOD;
+  for (int i = 0; i < count && i < MOST_CONSIDERED; i++) {
+    size_t bytes = sp_dtype_size(inputs[i].dtype);
+    for (int axis = 0; axis < inputs[i].rank; axis++) bytes *= (size_t)inputs[i].shape[axis];
+    for (size_t line = 0; bytes >= WORTH_KEEPING && line < PERIOD / CACHE_LINE; line++)
+      leads[line] =
+          Py_MIN(leads[line], (line * CACHE_LINE - (uintptr_t)inputs[i].data - 1) % PERIOD);
+  }
+  for (size_t line = 0; line < PERIOD / CACHE_LINE; line++) {
+    if (leads[line] > widest) widest = leads[best = line];
+  }
+  return best * CACHE_LINE;
 }
 
 void free_blocks(result_block *list) {
@@ -45,7 +66,7 @@ static void retire_block(PyObject *object) {
 
 static int get_buffer(PyObject *object, Py_buffer *view, int flags) {
   result_block *block = (result_block *)object;
-  return PyBuffer_FillInfo(view, object, data_of(block), (Py_ssize_t)block->size, 0, flags);
+  return PyBuffer_FillInfo(view, object, block->data, (Py_ssize_t)block->size, 0, flags);
 }
 
 PyTypeObject result_block_type = {
@@ -58,19 +79,22 @@ PyTypeObject result_block_type = {
 };
 
 // Sizes are rounded to an eighth, so that a result that grows a little finds its old block.
-void *take_block(result_block **spare, size_t bytes, result_block **taken) {
+void *take_block(result_block **spare, size_t bytes, const sp_tensor *inputs, int input_count,
+                 result_block **taken) {
   if (bytes >= WORTH_KEEPING) {
     const size_t unit = (size_t)1 << (60 - __builtin_clzll(bytes));
     bytes = (bytes + unit - 1) & -unit;
     while (*spare && (*spare)->size != bytes) spare = &(*spare)->next;
   }
   const bool is_reused = bytes >= WORTH_KEEPING && *spare;
+  const size_t period = bytes >= WORTH_KEEPING ? PERIOD : CACHE_LINE;
   result_block *block = *taken =
-      is_reused ? *spare : PyMem_RawMalloc(sizeof *block + CACHE_LINE + bytes);
+      is_reused ? *spare : PyMem_RawMalloc(sizeof *block + period + bytes);
   if (!block) return NULL;
   if (is_reused) *spare = block->next;
-  *block = (result_block){.size = bytes};
-  char *data = data_of(block);
+  char *data = (char *)(block + 1);
+  data += ((period == PERIOD ? choose_phase(inputs, input_count) : 0) - (uintptr_t)data) % period;
+  *block = (result_block){.size = bytes, .data = data};
   if (!is_reused && bytes >= WORTH_HUGE_PAGES)
     madvise(data + -(uintptr_t)data % PAGE, bytes - PAGE, MADV_HUGEPAGE);
   return data;

@@ -109,3 +109,18 @@ def test_a_function_pickles_with_its_weights(tmp_path):
     forward, backward = (half.compile(backend="reference") for half in again.split_grad())
     y, *saved = forward([5, 7])
     assert (y.tolist(), backward(*saved, [1, 1])[0].tolist()) == ([10, 21], [2, 3])
+
+
+def test_a_large_model_is_packed_once_by_its_first_runs():
+    weights = [np.full((4096, 3000), 2.0**-i, np.float32) for i in range(3)]
+    builder = symprim.Builder()
+    x = builder.parameter("x", "f32", ["n", 4096])
+    program = builder.finish(*(x @ builder.weight(f"w{i}", w) for i, w in enumerate(weights))).compile()
+    del builder, x
+    found = []
+    threads = [threading.Thread(target=lambda: found.append(program(np.ones((2, 4096), np.float32)))) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert [[np.unique(y).tolist() for y in results] for results in found] == [[[4096], [2048], [1024]]] * 3
