@@ -155,7 +155,7 @@ CALLS: dict[str, Peer] = {
     **{f"{op}([%x, %z])": of("x, z", lambda x, z, op=op: getattr(t, op)([x, z]))
        for op in ("concat", "stack", "hstack", "vstack", "dstack", "row_stack", "column_stack")},
     "adaptive_avg_pool(%image, sizes=7)": lambda image: f.adaptive_avg_pool2d(image, 7),
-    "adaptive_max_pool(%image, sizes=7)": lambda image: f.adaptive_max_pool2d(image, 7),
+    "a, b = adaptive_max_pool(%image, sizes=7)": lambda image: f.adaptive_max_pool2d(image, 7),
     "add_n([%x, %z, %u])": lambda x, z, u: x + z + u,
     "antialiased_resize(%image, sizes=[h // 2, w // 2])":
         lambda image: f.interpolate(image, scale_factor=0.5, mode="bilinear", antialias=True),
@@ -210,6 +210,7 @@ CALLS: dict[str, Peer] = {
     "a, b = mode(%j)": lambda j: j.mode()[0],
     "a, b = split(%x, num=2, axis=1)": lambda x: x.chunk(2, 1)[0],
     "a, b = topk(%x, k=5)": lambda x: x.topk(5)[0],
+    "a, b, c, d = unique_slices(%j)": lambda j: t.unique(j, dim=0),
     "a, b, c = unique(%i)": lambda i: i.unique(),
     "a, b, c, d, e, f, g, h = unstack(%eight, num=8)": lambda eight: eight.unbind()[0],
     "a, b = window_max(%image, kernel=3, stride=2, padding=1)": lambda image: f.max_pool2d(image, 3, 2, 1),
@@ -223,5 +224,6 @@ CALLS: dict[str, Peer] = {
 
 NOT_TIMED = {
     "constant": "it is data, not work",
+    **dict.fromkeys(["non_max_suppression", "roi_align"], "PyTorch itself has no such op"),
     **dict.fromkeys(["call", "cond", "scan", "while"], "its time is its body's; `rnn`, `gru` and `lstm` are scans"),
 }

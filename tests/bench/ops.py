@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import os
 import re
 import statistics
 import sys
@@ -40,8 +41,9 @@ def function_of(call: str, names: list[str]) -> symprim.Function:
     results = re.match(r"[a-z, ]+ = ", call)
     statement = f"%y{', _' * results[0].count(',')} = {call[results.end() :]}" if results else f"%y = {call}"
     parameters = ", ".join(f"%{name}: {OPERANDS[name][0]}" for name in names)
-    # A size such as n // 2 does not give n, so one more input carries every symbol.
-    return symprim.parse(f"func f({parameters}, %sizes: bool[0, {', '.join(SIZES)}]) {{\n{statement}\nreturn %y\n}}")
+    # A size such as n // 2 does not give n, so an empty input carries each symbol.
+    carriers = "".join(f", %size_{symbol}: bool[0, {symbol}]" for symbol in SIZES)
+    return symprim.parse(f"func f({parameters}{carriers}) {{\n{statement}\nreturn %y\n}}")
 
 
 def owned(y: Any, inputs: list[Any]) -> Any:
@@ -62,10 +64,10 @@ def speed_up(call: str, ours: Callable[[], Any], theirs: Callable[[], Any]) -> f
 
 def race(call: str, peer: Peer) -> list[float]:
     names = list(inspect.signature(peer).parameters)
-    arrays, sizes = [random_operand(name) for name in names], np.zeros([0, *SIZES.values()], bool)
+    arrays, sizes = [random_operand(name) for name in names], [np.zeros([0, size], bool) for size in SIZES.values()]
     tensors, function = [torch.tensor(array) for array in arrays], function_of(call, names)
     forward = function.compile(THREADS)
-    ratios = [speed_up(call, lambda: forward(*arrays, sizes), lambda: [owned(peer(*tensors), tensors)])]
+    ratios = [speed_up(call, lambda: forward(*arrays, *sizes), lambda: [owned(peer(*tensors), tensors)])]
     leaves = {name: x.requires_grad_() for name, x in zip(names, tensors, strict=True) if x.is_floating_point()}
     y = peer(*tensors)
     if not y.requires_grad or call in RANDOM and op_of(call) != "dropout":
@@ -79,7 +81,7 @@ def race(call: str, peer: Peer) -> list[float]:
         y = peer(*tensors)
         return [owned(result, [*tensors, dy]) for result in (y, *torch.autograd.grad(y, list(leaves.values()), dy))]
 
-    return [*ratios, speed_up(call, lambda: step(*arrays, sizes, seed), torch_step)]
+    return [*ratios, speed_up(call, lambda: step(*arrays, *sizes, seed), torch_step)]
 
 
 def race_all(pattern: str) -> Ratios:
@@ -119,6 +121,8 @@ def main() -> None:
     parser.add_argument("--chart", default="build/ops.png")
     options = parser.parse_args()
     keep_freed_memory()
+    # Both run in one process, so PyTorch's threads must stop spinning before symprim's turn.
+    os.environ.update(KMP_BLOCKTIME="2", GOMP_SPINCOUNT="100000")
     ratios = new_process().submit(race_all, options.pattern).result()
     print("| op | alone | with its gradient |\n| --- | --- | --- |")
     for op, row in sorted(ratios.items(), key=lambda entry: min(entry[1])):
