@@ -66,29 +66,34 @@ INLINE vf64 scan_square(const line_set *set, const line_group *g, i64 done, i64 
   return y;
 }
 
-// Whole squares of LANES contiguous lines that each keep one factor, as in a cumsum, never leave
-// the registers. Returns how far it got.
-INLINE i64 sum_squares(int is_reversed, const line_set *set, const line_group *g, i64 done,
-                       vf64 *carry) {
-  const vf64 factor = to_f64_f32(load_f32(g->at[OF_FACTORS], 0, set->apart[OF_FACTORS], LANES));
-  const i64 length = set->length, from_stride = set->apart[OF_TERMS],
-            to_stride = set->apart[OF_SCANNED];
-  const char *const from = g->at[OF_TERMS];
-  char *const to = g->at[OF_SCANNED];
+INLINE void load_square(vf32 x[LANES], const line_set *set, const line_group *g, int which,
+                        i64 first) {
+  UNROLLED_FOR (i64 i = 0; i < LANES; i++)
+    x[i] = load_f32(g->at[which], i * set->apart[which] + first, 1, LANES);
+  transpose_vectors(x);
+}
+
+// Whole squares of LANES contiguous lines never leave the registers. A line's factors are
+// contiguous too, or all the same. Returns how far it got.
+INLINE i64 scan_whole_squares(int is_reversed, const line_set *set, const line_group *g, i64 done,
+                              vf64 *carry) {
+  const int factors_vary = set->along[OF_FACTORS] != 0;
+  vf32 factors[LANES], x[LANES];
+  UNROLLED_FOR (i64 i = 0; i < LANES; i++)
+    factors[i] = load_f32(g->at[OF_FACTORS], 0, set->apart[OF_FACTORS], LANES);
   vf64 y = *carry;
-  for (; done + LANES <= length; done += LANES) {
-    const i64 first = is_reversed ? length - done - LANES : done;
-    vf32 x[LANES];
-    UNROLLED_FOR (i64 i = 0; i < LANES; i++)
-      x[i] = load_f32(from, i * from_stride + first, 1, LANES);
-    transpose_vectors(x);
+  for (; done + LANES <= set->length; done += LANES) {
+    const i64 first = is_reversed ? set->length - done - LANES : done;
+    if (factors_vary) load_square(factors, set, g, OF_FACTORS, first);
+    load_square(x, set, g, OF_TERMS, first);
     UNROLLED_FOR (i64 step = 0; step < LANES; step++) {
-      vf32 *term = &x[is_reversed ? LANES - 1 - step : step];
-      y = add_f64(mul_f64(factor, y), to_f64_f32(*term));
-      *term = to_f32_f64(y);
+      const i64 i = is_reversed ? LANES - 1 - step : step;
+      y = add_f64(mul_f64(to_f64_f32(factors[i]), y), to_f64_f32(x[i]));
+      x[i] = to_f32_f64(y);
     }
     transpose_vectors(x);
-    UNROLLED_FOR (i64 i = 0; i < LANES; i++) store_f32(to, i * to_stride + first, 1, LANES, x[i]);
+    UNROLLED_FOR (i64 i = 0; i < LANES; i++)
+      store_f32(g->at[OF_SCANNED], i * set->apart[OF_SCANNED] + first, 1, LANES, x[i]);
   }
   *carry = y;
   return done;
@@ -96,13 +101,14 @@ INLINE i64 sum_squares(int is_reversed, const line_set *set, const line_group *g
 
 static void scan_vectors(const line_set *set, const line_group *g) {
   const sp_scan_launch *record = set->record;
-  const int sums_squares = g->count == LANES && !record->is_maximum && !set->along[OF_FACTORS] &&
-                           set->along[OF_TERMS] == 1 && set->along[OF_SCANNED] == 1;
+  const int has_squares = g->count == LANES && !record->is_maximum &&
+                          (u64)set->along[OF_FACTORS] <= 1 && set->along[OF_TERMS] == 1 &&
+                          set->along[OF_SCANNED] == 1;
   vf64 y[MOST_SCANNED / LANES];
   for (i64 done = 0; done < set->length; done += LANES) {
-    if (done && sums_squares)
-      done =
-          record->is_reversed ? sum_squares(1, set, g, done, y) : sum_squares(0, set, g, done, y);
+    if (done && has_squares)
+      done = record->is_reversed ? scan_whole_squares(1, set, g, done, y)
+                                 : scan_whole_squares(0, set, g, done, y);
     for (i64 line = 0; line < g->count && done < set->length; line += LANES)
       y[line / LANES] = scan_square(set, g, done, line, done ? y[line / LANES] : splat_f64(0));
   }

@@ -64,7 +64,8 @@ INLINE vf32 maximum_f32(vf32 x, vf32 y) { UNLESS_NAN("vmaxps", x, y); }
 INLINE vf32 minimum_f32(vf32 x, vf32 y) { UNLESS_NAN("vminps", x, y); }
 #else
 // A mask of all ones is itself a NaN.
-INLINE vf32 keep_nan(vf32 of, vf32 x) { return (vf32)((vi32)x | ~equal_f32(of, of)); }
+INLINE vi32 unequal_f32(vf32 x, vf32 y) { return x != y; }
+INLINE vf32 keep_nan(vf32 of, vf32 x) { return (vf32)((vi32)x | unequal_f32(of, of)); }
 INLINE vf32 maximum_f32(vf32 x, vf32 y) { return keep_nan(x, larger_f32(x, y)); }
 INLINE vf32 minimum_f32(vf32 x, vf32 y) { return keep_nan(x, smaller_f32(x, y)); }
 #endif

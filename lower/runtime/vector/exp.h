@@ -49,8 +49,9 @@ INLINE vf32 exp_f32(vf32 x) {
 
 INLINE vf32 exp2_f32(vf32 x) {
   x = at_most(at_least(x, -151), 128);
-  vf32 biased = x + BIASED;
-  return scaled(reduced_exp((x - (biased - BIASED)) * 0x1.62e43p-1f), biased);
+  vf32 biased = x + BIASED, fraction = x - (biased - BIASED);
+  if (!lane_bits(fraction != 0)) return scaled(splat_f32(1), biased);
+  return scaled(reduced_exp(fraction * 0x1.62e43p-1f), biased);
 }
 
 // e^x - 1 = 2^n * (e^r - 1 + (1 - 2^-n)). The bits of 2^-128 come out as -inf, and 0 serves.

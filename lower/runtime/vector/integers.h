@@ -13,7 +13,10 @@ INLINE half_i64 small_quotient(half_f64 x, half_f64 y) {
   return half_to_small(floor_half(FMA_F64(x, inverse, abs_half(inverse) * 0.5)));
 }
 
+// A shift to the right comes here as a division by powers of two.
 INLINE vi32 signed_div_i32(vi32 x, vi32 y) {
+  if (!lane_bits((y <= 0) | ((y & sub_i32(y, splat_i32(1))) != 0)))
+    return x >> (((vi32)to_f32_i32(y) >> 23) - 127);
   const vf64 a = to_f64_i32(x), b = to_f64_i32(y);
   return to_i32_i64((vi64){small_quotient(a.low, b.low), small_quotient(a.high, b.high)}) &
          (y != 0);
@@ -81,11 +84,14 @@ INTEGER_POWER(unsigned_power, vu32, any_lane)
 INTEGER_POWER(wide_unsigned_power, half_u64, any_half_lane)
 
 INLINE vi32 signed_pow_i32(vi32 x, vi32 y) {
+  if (!lane_bits(x != 2)) return (vi32)((vu32)splat_i32(1) << (vu32)(y & 31)) & ((y & ~31) == 0);
   vi32 power = (vi32)unsigned_power((vu32)x, (vu32)where_i32(y < 0, y & 1, y));
   return power & ((y >= 0) | (x == 1) | (x == -1));
 }
 
 INLINE half_i64 integer_pow_half(half_i64 x, half_i64 y) {
+  if (!lane_bits((vi32)(x != 2)))
+    return (half_i64)((1 - (half_u64){0}) << (half_u64)(y & 63)) & ((y & ~63) == 0);
   half_i64 power = (half_i64)wide_unsigned_power((half_u64)x, (half_u64)(y & ((y >= 0) | 1)));
   return power & ((y >= 0) | (x == 1) | (x == -1));
 }

@@ -13,10 +13,21 @@
 #else
 #ifdef HAS_AVX2
 #define WIDEN(how, x, p, n) __asm__("vpmov" how "d %1, %0" : "=x"(x) : "m"(*(p)))
+// Gathers the low bytes within each half, and then the two halves.
+INLINE void narrow_to(void *p, u64 bytes, vi32 x) {
+  typedef char every_byte __attribute__((vector_size(32)));
+  const i32 first = bytes == LANES ? 0x0c080400 : 0x05040100, second = 0x0d0c0908;
+  x = (vi32)__builtin_ia32_pshufb256((every_byte)x,
+                                     (every_byte)(vi32){first, second, 0, 0, first, second});
+  x = __builtin_ia32_permvarsi256(x, bytes == LANES ? (vi32){0, 4} : (vi32){0, 1, 4, 5});
+  if (bytes == LANES) __asm__("vmovq %x1, %0" : "=m"(*(char(*)[8])p) : "x"(x));
+  if (bytes != LANES) __asm__("vmovdqu %x1, %0" : "=m"(*(char(*)[16])p) : "x"(x));
+}
+#define NARROW_TO(letter, p, x, n) narrow_to(p, sizeof *(p), x)
 #else
 #define WIDEN(how, x, p, n) x = __builtin_convertvector(*(p), vi32)
-#endif
 #define NARROW_TO(letter, p, x, n) *(p) = __builtin_convertvector(x, __typeof__(*(p)))
+#endif
 #define IS_ONE_MOVE(stride, n) ((stride) == 1 && (n) == LANES)
 #endif
 

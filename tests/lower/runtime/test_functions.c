@@ -186,6 +186,9 @@ static void expect_errors(const function *functions, int count) {
 
 // clang-format off
 #define EXACT(name, formula) static real name(real x) { return formula; }
+// glibc's powl(-inf, -2^63) is inf on x86, where it should be 0.
+static real power(real x, real y) { return isinf(x) ? pow((double)x, (double)y) : powl(x, y); }
+
 EXACT(two_to_the, powl(2, x))
 EXACT(root, powl(x, 0.5))
 EXACT(inverse_root, powl(x, -0.5))
@@ -206,7 +209,7 @@ Test(functions, keep_their_documented_errors) {
       {"erf(%x)", {6, 2}, erfl},
       {"erfc(%x)", {6, 9}, erfcl, .tail_ulps = {2, 0}},
       {"atan2(%x, %y)", {2.5, 3}, .of_both = atan2l},
-      {"pow(%x, %y)", {0.6, 1.5}, .of_both = powl},
+      {"pow(%x, %y)", {0.6, 1.5}, .of_both = power},
       {"pow(2, %x)", {1.5, 1.5}, two_to_the},
       {"pow(%x, 0.5)", {0.5, 0.501}, root},
       {"pow(%x, -0.5)", {1.5, 1.5}, inverse_root},

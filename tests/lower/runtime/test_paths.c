@@ -7,6 +7,9 @@ static const struct {
 } cases[] = {
     // Whole squares of a scan, forward and in the gradient backward.
     {"%x: f32[n, d]", "%y = cumsum(%x, axis=1)", {"n=35 d=77", "n=16 d=32", "n=16 d=17"}},
+    {"%x: f32[n, d], %z: f32[n, d]",
+     "%a = tanh(%z); %y = linear_scan(%a, %x, axis=1)",
+     {"n=35 d=77", "n=16 d=32"}},
     // Rows that interleave.
     {"%x: f32[n, 3]", "%y = softmax(%x)", {"n=5", "n=257", "n=9001"}},
     {"%x: f64[n], %z: f64[n]", "%y = stack([%x, %z], axis=-1)", {"n=9", "n=512", "n=1031"}},
