@@ -4,7 +4,7 @@
 
 #include "tests/fuzz/harness.h"
 
-enum { MOST_TENSORS = 24, MOST_DEPTH = 8 };
+enum { MOST_TENSORS = 24, MOST_DEPTH = 8, MOST_STEPS = 20000 };
 
 typedef struct {
   sp_tensor items[MOST_TENSORS];
@@ -45,6 +45,9 @@ static bool invent_inputs(sp_context *context, const sp_function *f, size_t seed
   return is_done;
 }
 
+// A loop may be endless.
+static bool is_out_of_steps(void *steps) { return --*(int *)steps < 0; }
+
 static void run(sp_context *context, const sp_function *f, const tensors *inputs,
                 tensors *results) {
   sp_context_take_error(context, NULL);
@@ -54,9 +57,10 @@ static void run(sp_context *context, const sp_function *f, const tensors *inputs
     return;
   }
   int count = sp_function_result_count(f);
+  const sp_run_options options = {.cancelled = is_out_of_steps, .user = &(int){MOST_STEPS}};
   results->error.status = SP_ERROR_LIMIT;
   if (count <= MOST_TENSORS && sp_program_run(program, inputs->count, inputs->items, count,
-                                              results->items, NULL, &results->error) == SP_OK) {
+                                              results->items, &options, &results->error) == SP_OK) {
     results->count = count;
     results->error.status = SP_OK;
   }
@@ -64,7 +68,8 @@ static void run(sp_context *context, const sp_function *f, const tensors *inputs
 }
 
 static bool gave_up(const tensors *results) {
-  return results->error.status == SP_ERROR_MEMORY || results->error.status == SP_ERROR_LIMIT;
+  const sp_status status = results->error.status;
+  return status == SP_ERROR_MEMORY || status == SP_ERROR_LIMIT || status == SP_ERROR_CANCELLED;
 }
 
 static void check_results(sp_context *context, const sp_function *f, const tensors *inputs,
