@@ -12,17 +12,15 @@ target_sources(symprim_lower_objects PRIVATE runtime_text.c)
 # The runtime and the interpreter's handlers are built for each vector extension, and one is picked
 # at run time. They are optimised in every build type, since tiles stay in registers only then, and
 # have no debug information, which would be most of the library.
-set(variant_optimisation -O2)
-if(CMAKE_C_FLAGS MATCHES "-fsanitize=")
-  set(variant_optimisation -O1 -DIS_SANITIZED)
-endif()
+set(SYMPRIM_RUNTIME_FLAGS "-O2" CACHE STRING "For checks that need a quick build: -O0;-DSMALL_CODE")
+mark_as_advanced(SYMPRIM_RUNTIME_FLAGS)
 function(add_variant variant)
   foreach(part backend/routines_variant.c backend/interpreter/handlers_variant.c)
     cmake_path(GET part STEM name)
     set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}_${variant}.c)
     file(CONFIGURE OUTPUT ${source} CONTENT "#include \"lower/${part}\"\n")
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS
-                                "${variant_optimisation};-g1;-fno-math-errno;-Wno-psabi;-DVARIANT=${variant};${ARGN}")
+                                "${SYMPRIM_RUNTIME_FLAGS};-g1;-fno-math-errno;-Wno-psabi;-DVARIANT=${variant};${ARGN}")
     target_sources(symprim_lower_objects PRIVATE ${source})
   endforeach()
 endfunction()

@@ -33,9 +33,9 @@ typedef __UINT64_TYPE__ u64;
 typedef __INT32_TYPE__ i32;
 typedef __UINT32_TYPE__ u32;
 
-// With a sanitizer's checks in every inlined and unrolled copy, the runtime would take many minutes
-// to compile.
-#ifdef IS_SANITIZED
+// SMALL_CODE keeps calls and loops. With a sanitizer's checks in every inlined and unrolled copy,
+// the runtime would take many minutes to compile.
+#ifdef SMALL_CODE
 #define INLINE static __attribute__((unused))
 #else
 #define INLINE static inline __attribute__((always_inline, unused))
@@ -43,7 +43,7 @@ typedef __UINT32_TYPE__ u32;
 #define OUTLINE static __attribute__((noinline, unused))
 
 // For a loop whose count is known once it is inlined.
-#if defined(IS_SANITIZED)
+#if defined(SMALL_CODE)
 #define UNROLLED_FOR for
 #elif defined(__clang__)
 #define UNROLLED_FOR _Pragma("unroll") for

@@ -76,7 +76,8 @@ mkdir source
 git -C "$root" ls-files -z --cached --others --exclude-standard | tar -C "$root" --null -T - --ignore-failed-read -c | tar -x -C source
 git -C source init -q -b main && git -C source add . && git -C source -c user.name=test -c user.email=test@localhost commit -qm test
 
-quietly cmake -S examples -B fetched -G Ninja -DSYMPRIM_URL="file://$work/source"
+quickly='SYMPRIM_RUNTIME_FLAGS=-O0;-DSMALL_CODE'
+quietly cmake -S examples -B fetched -G Ninja -D"$quickly" -DSYMPRIM_URL="file://$work/source"
 quietly ninja -C fetched quickstart
 expect "$ran" fetched/quickstart
 
@@ -88,6 +89,12 @@ print("dc starts at", symprim.load("examples/concat_grad.prim").compile()(a, b, 
 PYTHON
 quietly venv/bin/pip install "$root"/build/wheel/*.whl
 expect 'dc starts at 9' venv/bin/python run.py
+cat >train.py <<'PYTHON'
+import symprim
+step = symprim.parse("func f(%w: f32[n]) {\n%y = dot(%w, %w)\nreturn %y\n}").grad().compile()
+print(step.backend, *step([1, 2], 1))
+PYTHON
+expect 'interpreter 5.0 \[2. 4.\]' env PATH=/nowhere venv/bin/python train.py
 expect 'protobuf-c' cat venv/lib/*/site-packages/symprim-*/licenses/NOTICE
 expect 'json-c' cat venv/lib/*/site-packages/symprim-*/licenses/NOTICE
 cp "$root/tests/fuzz/corpus/paddle/samples_2" model.json
@@ -97,5 +104,5 @@ if objdump -p venv/lib/*/site-packages/symprim/*.so | grep NEEDED | grep -Ev 'li
   exit 1
 fi
 quietly venv/bin/pip uninstall -y symprim
-quietly venv/bin/pip install -Ccmake.build-type=None "git+file://$work/source"
+quietly venv/bin/pip install -Ccmake.build-type=None -Ccmake.define."$quickly" "git+file://$work/source"
 expect 'dc starts at 9' venv/bin/python run.py
