@@ -209,17 +209,17 @@ HANDLER(run_aim) {
   }
 
 // X(name, CONSTANT, the type that kernels hold it in)
-#define STORED_TYPES(X)                                                             \
-  X(bool, SP_BOOL, i32)                                                             \
-  X(i8, SP_I8, i32)                                                                 \
-  X(u8, SP_U8, i32)                                                                 \
-  X(i16, SP_I16, i32)                                                               \
-  X(u16, SP_U16, i32)                                                               \
-  X(i32, SP_I32, i32)                                                               \
-  X(u32, SP_U32, i64)                                                               \
-  X(i64, SP_I64, i64)                                                               \
-  X(u64, SP_U64, i64) X(f16, SP_F16, f32) X(bf16, SP_BF16, f32) X(f32, SP_F32, f32) \
-      X(f64, SP_F64, f64)
+#define STORED_TYPES(X) \
+  X(bool, SP_BOOL, i32) \
+  X(i8, SP_I8, i32)     \
+  X(u8, SP_U8, i32)     \
+  X(i16, SP_I16, i32)   \
+  X(u16, SP_U16, i32)   \
+  X(i32, SP_I32, i32)   \
+  X(u32, SP_U32, i64)   \
+  X(i64, SP_I64, i64)   \
+  X(u64, SP_U64, i64)   \
+  X(f16, SP_F16, f32) X(bf16, SP_BF16, f32) X(f32, SP_F32, f32) X(f64, SP_F64, f64)
 #define LOADED_TYPES(X) STORED_TYPES(X) X(i4, SP_I4, i32) X(u4, SP_U4, i32)
 
 #undef bool  // Here it is only ever part of a name.

@@ -5,15 +5,15 @@
 #include "prim/formats/paddle/rules.h"
 #include "prim/formats/text/text.h"
 
-#define FAMILIES(X)                                                                        \
-  X(structure)                                                                             \
-  X(sources)                                                                               \
-  X(elementwise)                                                                           \
-  X(reductions)                                                                            \
-  X(products)                                                                              \
-  X(movement)                                                                              \
-  X(slicing) X(indexing) X(conv) X(pool) X(resize) X(norms) X(losses) X(arrays) X(control) \
-      X(recurrent)
+#define FAMILIES(X) \
+  X(structure)      \
+  X(sources)        \
+  X(elementwise)    \
+  X(reductions)     \
+  X(products)       \
+  X(movement)       \
+  X(slicing)        \
+  X(indexing) X(conv) X(pool) X(resize) X(norms) X(losses) X(arrays) X(control) X(recurrent)
 #define DECLARE(name) extern const sp_paddle_family sp_paddle_##name##_rules;
 #define LIST(name) &sp_paddle_##name##_rules,
 FAMILIES(DECLARE)
