@@ -242,7 +242,8 @@ static bool may_leave_its_type(sp_loop_op op) {
 // A choice between the two sides of its own comparison, as in a clip, is one instruction.
 static formula choose(builder *b, formula condition, formula x, formula y) {
   const formula *sides = condition->operands;
-  if (x->type == SP_F32 && condition->kind == SP_FORMULA_OP && condition->op == SP_LOOP_LESS) {
+  if (condition->kind == SP_FORMULA_OP && condition->op == SP_LOOP_LESS &&
+      sides[0]->type == SP_F32) {
     if (sides[0] == x && sides[1] == y) return BINARY(SMALLER, x, y);
     if (sides[0] == y && sides[1] == x) return BINARY(LARGER, x, y);
   }

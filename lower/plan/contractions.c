@@ -93,7 +93,7 @@ sp_launch sp_plan_contraction(sp_planner *p, const sp_group *group, int *scratch
                                   .rows = sp_list_axes(p, &w, SP_AXES(rows, columns)),
                                   .columns = sp_list_axes(p, &w, SP_AXES(columns, depth)),
                                   .depth = sp_list_axes(p, &w, def->reduced),
-                                  .form = packing ? packing->form : B_AS_IT_LIES,
+                                  .form = packing ? (i32)packing->form : B_AS_IT_LIES,
                                   .epilogue = NOT_PRESENT};
   p->tile_kinds |= 1 << record.kind | (record.form == B_NARROW) << TILE_KINDS;
   if (group->kernel) {

@@ -203,7 +203,7 @@ static sp_verdict judge_own(sp_sweeper *s, const answers *a) {
   const char *refusal = a->wanted.items ? NULL : sp_arena_string(s->arena, s->error.message);
   sp_tensors found = sp_sweep_run(s, s->tested, a->inputs);
   if (refusal && !found.items) return (sp_verdict){SP_OUTCOME_REFUSED, s->error.message};
-  if (refusal || !found.items) {
+  if (!a->wanted.items || !found.items) {
     return (sp_verdict){SP_OUTCOME_FAILED, sp_format(s->arena, "only %s refused: %s",
                                                      refusal ? "the reference" : "this form",
                                                      refusal ? refusal : s->error.message)};

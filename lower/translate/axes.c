@@ -107,7 +107,7 @@ static void keep_as_they_are(const sp_dim *b, int b_count, refinement *fine) {
 
 static int count_long(const sp_dim *extents, int count) {
   int found = 0;
-  for (int i = 0; i < count; i++) found += !sp_dim_is(extents[i], 1);
+  for (int i = 0; i < count; i++) found += extents[i] && !sp_dim_is(extents[i], 1);
   return found;
 }
 

@@ -249,10 +249,12 @@ static sp_values trim_node(sp_replay *r, const sp_node *node) {
         is_used(r->data, node->results.items[i]) ? find_source(r, node, inner, i) : (source){-1};
     if (sources[i].result != inner->to->results.count) continue;
     for (sp_replay *body = inner; body < inner + bodies.count; body++)
+      // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a loop has one body
       sp_add_result(body->to, body->values[body->from->results.items[i]->id]);
   }
   // A body that is there only for its checks still needs a result.
   for (sp_replay *body = inner; body < inner + bodies.count; body++) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): likewise
     if (!body->to->results.count)
       sp_add_result(body->to, sp_constant(body->to, SP_BOOL, SP_ARG(0)));
   }

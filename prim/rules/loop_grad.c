@@ -120,7 +120,7 @@ typedef struct {
 
 // The primitive's result behind any composites and any rounding to a narrow type.
 static sp_value see_through(sp_value value) {
-  for (const sp_node *node; (node = value->node);) {
+  for (const sp_node *node; (node = value->node) && node->operands.items;) {
     if (sp_primitive_of(node) == SP_OP_CAST &&
         node->operands.items[0]->dtype == sp_dtypes[value->dtype].compute) {
       value = node->operands.items[0];
@@ -137,7 +137,7 @@ static sp_value transposed(sp_value x) { return sp_swap_axes(x, 0, 1); }
 
 static bool as_product(sp_value term, product *found) {
   term = see_through(term);
-  if (term->rank != 2 || !term->node) return false;
+  if (term->rank != 2 || !term->node || !term->node->operands.items) return false;
   const sp_value *operands = term->node->operands.items;
   if (sp_primitive_of(term->node) == SP_OP_TRANSPOSE && as_product(operands[0], found)) {
     *found = (product){found->y, found->x};

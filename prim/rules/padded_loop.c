@@ -27,8 +27,9 @@ static sp_value size_at(const sp_value *carries, place at) {
 // The values, with `added` after their first `carries`.
 static sp_values with_carries(sp_arena *arena, sp_values values, int carries, sp_values added) {
   sp_values all = {0};
-  for (int i = 0; i < carries; i++) SP_PUSH(arena, &all, values.items[i]);
+  for (int i = 0; i < carries && i < values.count; i++) SP_PUSH(arena, &all, values.items[i]);
   for (int i = 0; i < added.count; i++) SP_PUSH(arena, &all, added.items[i]);
+  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `carries` is not negative
   for (int i = carries; i < values.count; i++) SP_PUSH(arena, &all, values.items[i]);
   return all;
 }

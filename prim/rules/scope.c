@@ -7,7 +7,7 @@ sp_slots sp_slots_for(sp_values operands, int carries, int scanned) {
   for (int i = 0; i < operands.count; i++) {
     sp_value operand = operands.items[i];
     sp_slot slot = {sp_type_of(operand), .same = i >= carries + scanned ? operand : NULL};
-    if (i >= carries && !slot.same) slot.type.shape = sp_remove_dim(slot.type.shape, 0);
+    if (i >= carries && i < carries + scanned) slot.type.shape = sp_remove_dim(slot.type.shape, 0);
     SP_PUSH(&operand->function->arena, &slots, slot);
   }
   return slots;

@@ -268,9 +268,9 @@ INLINE void repeat_unless_it_advances(cursor *x, vf32 repeated[TURN]) {
 // `first` is the type of the first of `arity` operands, and `type` that of the others.
 #define OP_HANDLER(handler, cost, arity, first, type, result, value)                              \
   HANDLER(handler) {                                                                              \
+    const i64 sizes[] = {sizeof(v##first), sizeof(v##type)};                                      \
     cursor x[arity];                                                                              \
-    UNROLLED_FOR (int k = 0; k < (arity); k++)                                                    \
-      x[k] = open_operand(o, m, k, k ? sizeof(v##type) : sizeof(v##first));                       \
+    UNROLLED_FOR (int k = 0; k < (arity); k++) x[k] = open_operand(o, m, k, sizes[k > 0]);        \
     char *y = destination(o, m), *const end = y + m->count * (i64)sizeof(v##result) / LANES;      \
     vf32 repeated[arity][TURN];                                                                   \
     if ((cost) == 1 && sizeof(v##type) + sizeof(v##result) == 2 * sizeof(vf32) &&                 \

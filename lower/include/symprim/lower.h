@@ -33,8 +33,8 @@ typedef struct sp_compile_options {
   void *user;
   // A run then costs only what changes, such as one row of a cache. If it fails after it has begun
   // to write to a donated input, the message says so.
-  int donation_count;
   const sp_donation *donations;
+  int donation_count;
   bool no_winograd;  // Computes every convolution directly. See docs/internals/lowering.md.
 } sp_compile_options;
 

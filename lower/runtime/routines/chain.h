@@ -78,7 +78,7 @@ static void run_chain(const sp_worker *w, const void *data) {
     // A sum over no rows still has its zeros to write.
     job.tiles[axis] = greatest(divide_up(extent, w->slots[axes[axis].tile]), axes[axis].is_summed);
     *(axes[axis].is_summed ? &job.turns : &job.tasks) *= job.tiles[axis];
-    operations *= (double)(extent + 4 * (axis + 1 == record->axes.count));
+    operations *= (double)(extent + (axis + 1 == record->axes.count ? 4 : 0));
   }
   const i64 workers = count_parts(w, operations, w->available);
   const int goes_round = job.tasks >= 4 * workers || job.tasks % workers == 0;

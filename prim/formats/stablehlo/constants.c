@@ -110,7 +110,8 @@ sp_hlo sp_hlo_literal(sp_hlo_writer *w, const sp_node *node) {
   sp_tensor tensor;
   sp_static_tensor(&type, INT64_MAX, &tensor);
   tensor.data = node->blob ? node->blob->data : (void *)result->data;
-  if (tensor.data || !sp_element_count(&tensor)) return sp_hlo_constant(w, &tensor);
+  if (!sp_element_count(&tensor)) tensor.data = "";
+  if (tensor.data) return sp_hlo_constant(w, &tensor);
   if (!result->rank) return sp_hlo_scalar(w, type.dtype, node->args[0]);
   sp_hlos elements = {0};
   collect_elements(w, &node->args[0], type.dtype, &elements);

@@ -196,6 +196,7 @@ static sp_hlo pad(sp_hlo x, sp_arg value, sp_shape starts, sp_shape gaps, sp_sha
   sp_shape rest = shape;
   for (int axis = 0; axis < shape.rank; axis++) {
     sp_dim size = x->shape.dims[axis];
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): all have one rank
     sp_dim between = sp_dim_mul(sp_dim_max(sp_dim_sub(size, 1), 0), gaps.dims[axis]);
     rest.dims[axis] =
         sp_dim_sub(sp_dim_sub(shape.dims[axis], between), sp_dim_add(starts.dims[axis], size));

@@ -61,7 +61,7 @@ static void write_cond(sp_exporter *e, const sp_node *node, const sp_wire *x, sp
   static const char *const names[] = {"then_branch", "else_branch"};
   SpOnnx__Node *message = SP_NODE("If", {x[0]});
   const sp_bodies bodies = sp_bodies_of(node);
-  for (int i = 0; i < bodies.count; i++) {
+  for (int i = 0; i < SP_COUNT(names); i++) {
     const sp_wire_graph outer = sp_wire_open_graph(e);
     sp_wire holds = as_scalar(x[0]), reached = i ? sp_wire_unary("Not", holds) : holds;
     const sp_wire *given = write_body(e, bodies.items[i], x + 1, reached);

@@ -50,11 +50,11 @@ typedef struct sp_onnx_binding {
   sp_value value;
   const sp_onnx_sequence *sequence;
   // An optional is its element, unless it `is_empty`. If only a run can tell, `is_present` says.
-  bool is_empty;
   sp_value is_present;
+  bool is_empty;
   bool is_captured;   // From an outer graph, so the name may be given a new meaning.
-  const char *lacks;  // Set for an initializer that was refused; each node that uses it says so.
   bool is_left_out;   // An input that the caller of a function did not give.
+  const char *lacks;  // Set for an initializer that was refused; each node that uses it says so.
 } sp_onnx_binding;
 
 // It depends on something that was refused or skipped.

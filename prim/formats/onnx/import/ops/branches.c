@@ -61,13 +61,16 @@ typedef struct {
 // Gives each branch a result. Where one has none, zeros stand in, with no rows if `is_stack`.
 static void add_result(branches *b, const sp_value *given, bool is_stack) {
   for (int i = 0; i < b->count; i++) {
-    sp_value x = given[i], other = given[1 - i];
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): there are at most two
+    sp_value x = given[i];
     if (!x) {
+      sp_value other = given[1 - i];
       sp_shape shape = sp_onnx_shape_outside(&b->bodies[1 - i], other);
       for (int axis = 0; axis < shape.rank; axis++) {
         const bool is_known = shape.dims[axis] && !(is_stack && axis == 0);
         shape.dims[axis] = is_known ? sp_dim_inside(&b->bodies[i].scope, shape.dims[axis]) : NULL;
       }
+      // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): one of the two gives it
       x = sp_onnx_filler(b->bodies[i].scope.f, other->dtype, shape);
     }
     sp_add_result(x->function, x);

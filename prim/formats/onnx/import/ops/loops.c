@@ -149,7 +149,7 @@ static bool fit(looping *l, carried *c, sp_onnx_binding before, sp_onnx_binding 
   if (next.is_empty) next = before;
   if (!next.sequence != !before.sequence)
     sp_onnx_reject(l->node, "its body turns a tensor into a sequence, or the reverse");
-  if (next.value) return fit_tensor(l, c, next.value);
+  if (!next.sequence) return fit_tensor(l, c, next.value);
   if (!c->is_read) {
     c->is_read = !next.sequence->count || next.sequence->items[0] != before.sequence->items[0];
     return !c->is_read;

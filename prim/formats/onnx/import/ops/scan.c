@@ -98,6 +98,7 @@ static void scan(const sp_onnx_node *node) {
   }
   SP_PUSH(&f->arena, &slots, (sp_slot){{SP_I64}});
   SP_PUSH(&f->arena, &operands,
+          // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): one is scanned
           SP_OP(f, "arange", SP_ATTR("end", sp_size(operands.items[count - 1], has_batch))));
   const sp_onnx_captures captures = sp_onnx_find_captures(node);
   for (int i = 0; i < captures.tensors.count; i++)
