@@ -107,7 +107,7 @@ static void keep_as_they_are(const sp_dim *b, int b_count, refinement *fine) {
 
 static int count_long(const sp_dim *extents, int count) {
   int found = 0;
-  for (int i = 0; i < count; i++) found += extents[i] && !sp_dim_is(extents[i], 1);
+  for (int i = 0; i < count; i++) found += !sp_dim_is(extents[i], 1);
   return found;
 }
 
@@ -131,6 +131,7 @@ static void refine_run(const sp_graph *g, const sp_dim *a, int a_count, const sp
 // Refines b, and a too wherever both can be, in at most `most` extents unless b has more.
 static refinement refine(const sp_graph *g, const sp_domain *a, const sp_domain *b, int most) {
   refinement fine = {0};
+  if (!b->rank) return fine;
   runs r = match_runs(g, a, b);
   for (int run = 0; run < r.count; run++) {
     int i = start_of(r.a_ends, run), j = start_of(r.b_ends, run);
