@@ -67,7 +67,12 @@ static bool work_from(const work *w, int first_range, int worker, const sp_cance
 // ---- Waiting
 
 // Kernels follow one another within microseconds, and waking a thread takes tens of them.
-enum { SPINS_PER_YIELD = 1024, NANOSECONDS_BEFORE_SLEEP = 1000000 };
+// A yield may cost the core for milliseconds, so a short wait makes none.
+enum {
+  SPINS_PER_LOOK = 256,
+  NANOSECONDS_BEFORE_YIELD = 200000,
+  NANOSECONDS_BEFORE_SLEEP = 1000000
+};
 
 typedef struct {
   unsigned spins;
@@ -81,13 +86,28 @@ static int64_t spin(spinner *s) {
 #elif defined(__aarch64__)
   __asm__ volatile("isb");
 #endif
-  if (++s->spins % SPINS_PER_YIELD) return 0;
-  sched_yield();  // The thread that it waits for may want this core.
+  if (++s->spins % SPINS_PER_LOOK) return 0;
   struct timespec clock;
   clock_gettime(CLOCK_MONOTONIC, &clock);
   int64_t now = clock.tv_sec * 1000000000 + clock.tv_nsec;
   if (!s->since) s->since = now;
+  if (now - s->since > NANOSECONDS_BEFORE_YIELD) sched_yield();  // Others may want this core.
   return now - s->since;
+}
+
+// While another program keeps a core busy, as an OpenMP pool does by spinning, the kernel may leave
+// a worker on its caller's core, where it is no help. The mask is narrowed only to make it move.
+static void leave_cpu(int cpu) {
+  cpu_set_t allowed, others;
+  if (cpu < 0 || sched_getcpu() != cpu || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return;
+  others = allowed;
+  CPU_CLR(cpu, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) {
+    sched_setaffinity(0, sizeof allowed, &allowed);
+  } else {
+    sched_yield();
+  }
 }
 
 // ---- The pool's threads
@@ -98,6 +118,7 @@ typedef struct thread {
   // What the thread spins on.
   _Alignas(APART) atomic_int state;
   atomic_bool is_asleep;
+  atomic_int callers_cpu;
   int worker;
   work work;
   // For callers alone, and so usually in the cache of the one that comes next.
@@ -125,6 +146,8 @@ static void *serve(void *data) {
   for (spinner s = {0};;) {
     int state = atomic_load(&t->state);
     if (state == QUITTING) return NULL;
+    if (s.spins % SPINS_PER_LOOK == 0)
+      leave_cpu(atomic_load_explicit(&t->callers_cpu, memory_order_relaxed));
     if (state == OFFERED && change_state(t, OFFERED, WORKING)) {
       sp_set_float_mode(t->work.mode);
       work_from(&t->work, t->worker, t->worker, NULL);
@@ -147,7 +170,7 @@ static void wake(thread *t, int state) {
 static bool start_thread(thread *t) {
   sigset_t all, before;
   sigfillset(&all);
-  *t = (thread){.is_reserved = true};
+  *t = (thread){.callers_cpu = -1, .is_reserved = true};
   sem_init(&t->alarm, 0, 0);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   bool started = pthread_create(&t->id, NULL, serve, t) == 0;
@@ -203,6 +226,7 @@ static bool run_on_pool(work *w, int threads, const sp_cancel *cancel) {
   for (thread *t = first; t; t = t->next_reserved) {
     t->work = *w;
     t->worker = worker++;
+    atomic_store_explicit(&t->callers_cpu, sched_getcpu(), memory_order_relaxed);
     wake(t, OFFERED);
   }
   bool done = work_from(w, 0, 0, cancel);
