@@ -28,6 +28,7 @@ static size_t choose_phase(const sp_tensor *inputs, int count) {
   size_t best = 0, widest = 0, leads[PERIOD / CACHE_LINE];
   for (size_t line = 0; line < PERIOD / CACHE_LINE; line++) leads[line] = PERIOD;
   for (int i = 0; i < count && i < MOST_CONSIDERED; i++) {
+    if (!inputs[i].data) continue;  // A seed that is left out has no type or shape either.
     size_t bytes = sp_dtype_size(inputs[i].dtype);
     for (int axis = 0; axis < inputs[i].rank; axis++) bytes *= (size_t)inputs[i].shape[axis];
     for (size_t line = 0; bytes >= WORTH_KEEPING && line < PERIOD / CACHE_LINE; line++)

@@ -109,6 +109,11 @@ def test_a_call_draws_anew_unless_it_is_given_a_seed():
     assert run()[0].tolist() != run()[0].tolist() and run(7)[0].tolist() == run(random_seed=7)[0].tolist()
 
 
+def test_a_large_result_needs_no_seed_either():
+    run = function("%random_seed: i64[]", "%y = uniform(%random_seed, shape=[100000])").compile(backend="interpreter")
+    assert abs(run()[0].mean() - 0.5) < 0.01
+
+
 def test_the_inputs_of_a_gradient_pass_over_the_seed():
     f = function("%x: f32[n], %random_seed: i64[]", "%y = dropout(%x, %random_seed, rate=0.5)")
     run, ones = f.grad().compile(backend="reference"), np.ones(64, np.float32)
