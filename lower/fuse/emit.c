@@ -8,7 +8,7 @@ enum {
   MANY_TOTALS = 3,
   // The most outputs that one loop writes with non-temporal stores. Each takes a write-combining
   // buffer, and the CPU has few.
-  MOST_STREAMS = 4,
+  MOST_STREAMS = 3,
   STREAMING_ELEMENTS = 1 << 22,  // Of all that a kernel reads and writes: more than caches hold.
   LONG_STREAM = 4096,
   // A larger constant stride is passed as a size, so that layers of other widths share the kernel.
