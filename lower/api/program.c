@@ -73,7 +73,8 @@ static void build(sp_program *program, const sp_function *function) {
     sp_fail(program->context, SP_ERROR_INVALID,
             "the options need a back end, and from 0 to %d threads", SP_MAX_THREADS);
   }
-  program->function = sp_decompose_to_run(function);
+  program->function = backend == SP_BACKEND_REFERENCE ? sp_decompose_to_evaluate(function)
+                                                      : sp_decompose_to_run(function);
   sp_require_runnable(program->function);
   program->seed = sp_seed_index(program->function);
   sp_accept_donations(program);

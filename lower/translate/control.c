@@ -63,7 +63,7 @@ static bool is_only_multiplied(sp_arena *arena, const sp_function *body, sp_valu
 // A loop must not repeat in each trip what was done once before it.
 static bool *find_constant_operands(sp_arena *arena, const sp_node *node) {
   const sp_loop *loop = node->loop;
-  const sp_value *operands = loop ? node->operands.items : node->operands.items + 1;
+  const sp_value *operands = sp_body_operands(node);
   const int count = node->operands.count - !loop;
   bool *is_constant = SP_NEW(arena, bool, count);
   sp_table known = {0};

@@ -19,6 +19,10 @@ sp_bodies sp_bodies_of(const sp_node *node) {
   return bodies;
 }
 
+const sp_value *sp_body_operands(const sp_node *node) {
+  return node->loop ? node->operands.items : node->operands.items + 1;
+}
+
 bool sp_is_handed_fact(const sp_node *node) {
   return node->op == &sp_assume_statement && node->function->owner &&
          !node->args[0].as.dim->from_data && !sp_same_text(node->origin.op, "assume");

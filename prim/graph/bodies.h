@@ -38,6 +38,8 @@ typedef struct {
 bool sp_takes_bodies(const sp_op *op);
 // None, a loop's one, or the two of a `cond`: `then` and `otherwise`.
 sp_bodies sp_bodies_of(const sp_node *node);
+// What a branch or a loop hands to its bodies: all its operands but a `cond`'s condition.
+const sp_value *sp_body_operands(const sp_node *node);
 // Whether it is an `assume` that a body has from its caller, who has checked it, and not the
 // user's.
 bool sp_is_handed_fact(const sp_node *node);

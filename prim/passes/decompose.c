@@ -115,11 +115,14 @@ static void check_first(sp_replay *r) {
   sp_replay_results(r);
 }
 
-sp_function *sp_decompose_to_run(const sp_function *f) {
-  const sp_target back_ends = {.named = ~(sp_primitive_set)0, .is_final = true};
+static sp_function *to_every_primitive(const sp_function *f, bool is_final) {
+  const sp_target back_ends = {.named = ~(sp_primitive_set)0, .is_final = is_final};
   return sp_run_pass_and_free(
       sp_decompose_for(f, &(sp_decompose_options){.symbolic = true}, back_ends), check_first, NULL);
 }
+
+sp_function *sp_decompose_to_run(const sp_function *f) { return to_every_primitive(f, true); }
+sp_function *sp_decompose_to_evaluate(const sp_function *f) { return to_every_primitive(f, false); }
 
 sp_function *sp_decompose_sized(const sp_function *function, const sp_decompose_options *options,
                                 size_t size) {

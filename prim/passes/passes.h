@@ -10,6 +10,8 @@ sp_function *sp_decompose_for(const sp_function *f, const sp_decompose_options *
                               sp_target target);
 // Primitives alone, with inline sizes, and every check that the inputs decide made first.
 sp_function *sp_decompose_to_run(const sp_function *f);
+// The same without the rules' faster formulas, so that the reference evaluator can judge those.
+sp_function *sp_decompose_to_evaluate(const sp_function *f);
 
 // grad.c
 sp_function *sp_grad_function(const sp_function *f, int count, const char *const *wrt);

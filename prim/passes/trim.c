@@ -108,7 +108,7 @@ static void walk(analysis *a, const sp_function *f, bool keeps_symbols);
 
 static void walk_bodies(analysis *a, const sp_node *node, bool keeps_symbols) {
   const sp_bodies bodies = sp_bodies_of(node);
-  const sp_value *operands = node->loop ? node->operands.items : node->operands.items + 1;
+  const sp_value *operands = sp_body_operands(node);
   const int carries = node->loop ? node->loop->carries : 0;
   if (!node->loop) use(a, node->operands.items[0]);
   if (node->loop && node->loop->is_while) use(a, node->results.items[0]);
@@ -218,7 +218,7 @@ static source find_source(sp_replay *r, const sp_node *node, const sp_replay *in
 }
 
 static sp_values apply_trimmed(sp_replay *r, const sp_node *node, const sp_replay *inner) {
-  const sp_value *old = node->loop ? node->operands.items : node->operands.items + 1;
+  const sp_value *old = sp_body_operands(node);
   sp_loop loop = {inner->to};
   sp_values operands = {0};
   for (int i = 0; i < inner->from->parameters.count; i++) {

@@ -112,15 +112,34 @@ static void check_lowering(sp_context *context, const sp_function *f) {
                "a program that runs can be lowered", "");
 }
 
+// A run uses the primitives that release 0.1.0 lacked, so a dump gives its bits only if it names
+// them. Any other dump may round differently, and must then keep its own bits through text.
+static void check_dumps(sp_context *context, const sp_function *f, bool symbolic,
+                        const tensors *inputs, const tensors *wanted) {
+  static const char *const newer[] = {"erfc", "reduce_prod"};
+  sp_function *as_run = sp_decompose(f, &(sp_decompose_options){2, newer, .symbolic = symbolic});
+  sp_function *older = sp_decompose(f, &(sp_decompose_options){.symbolic = symbolic});
+  if (as_run) check_form(context, as_run, inputs, wanted);
+  char *text = sp_function_text(as_run), *older_text = sp_function_text(older);
+  if (text && older_text && strcmp(text, older_text) != 0) {
+    tensors own = {0};
+    if (inputs) run(context, older, inputs, &own);
+    check_form(context, older, inputs, &own);
+    free_tensors(context, &own);
+  }
+  sp_text_free(context, older_text);
+  sp_text_free(context, text);
+  sp_function_free(older);
+  sp_function_free(as_run);
+}
+
 static void check_function(sp_context *context, const sp_function *f, size_t seed) {
   tensors inputs = {0}, wanted = {0};
   bool runs = invent_inputs(context, f, seed, &inputs);
   if (runs) run(context, f, &inputs, &wanted);
   check_form(context, f, runs ? &inputs : NULL, &wanted);
   if (wanted.count) check_lowering(context, f);
-  sp_function *decomposed = sp_decompose(f, &(sp_decompose_options){.symbolic = seed % 3 == 0});
-  if (decomposed) check_form(context, decomposed, runs ? &inputs : NULL, &wanted);
-  sp_function_free(decomposed);
+  check_dumps(context, f, seed % 3 == 0, runs ? &inputs : NULL, &wanted);
   free_tensors(context, &inputs);
   free_tensors(context, &wanted);
 }
