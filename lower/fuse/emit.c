@@ -28,7 +28,9 @@ static sp_invariant as_size(emitter *e, sp_dim dim) {
   int number = 0;
   while (number < sizes->count && sizes->items[number] != dim) number++;
   if (number == sizes->count) SP_PUSH(e->g->arena, sizes, dim);
-  return (sp_invariant){number, true};
+  const bool is_bit =
+      dim->kind == SP_DIM_SELECT && sp_range_of(dim).low >= 0 && sp_range_of(dim).high <= 1;
+  return (sp_invariant){number, true, is_bit};
 }
 
 static sp_invariant invariant(emitter *e, sp_dim dim) {
@@ -81,6 +83,9 @@ static int load(emitter *e, const sp_nest_access *access) {
 }
 
 static void store(emitter *e, const sp_nest_access *access, int value, sp_dim streams) {
+  const sp_instruction *source = &e->kernel->code.items[value];
+  if (access->dtype == SP_F16 && source->kind == SP_DO_OP && source->op == SP_LOOP_ROUND_F16)
+    value = source->operands[0];  // The store itself rounds.
   add(e, (sp_instruction){SP_DO_STORE, .operands = {value}, .access = access_number(e, access),
                           .streams = invariant(e, streams)});
 }

@@ -55,8 +55,10 @@ int sp_code_cost(const sp_kernel *kernel, int first, int end) {
     if (i->kind == SP_DO_OP) {
       cost += sp_loop_ops[i->op].cost * (int)sp_dtypes[i->type].size / 4;
     } else if (i->kind == SP_DO_LOAD || i->kind == SP_DO_STORE) {
-      sp_invariant stride = kernel->accesses.items[i->access].strides[kernel->rank - 1];
-      cost += stride.is_size || stride.value > 2 ? SCATTERED_COST : 2;
+      const sp_access *access = &kernel->accesses.items[i->access];
+      const sp_invariant stride = access->strides[kernel->rank - 1];
+      const bool is_near = stride.is_size ? sp_loads_or_splats(kernel, access) : stride.value <= 2;
+      cost += is_near ? 2 : SCATTERED_COST;
     } else {
       cost += i->kind == SP_DO_GATHER ? SCATTERED_COST : i->kind != SP_DO_PREFETCH;
     }

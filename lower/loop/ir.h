@@ -12,7 +12,8 @@
 // An integer that is the same for a whole launch.
 typedef struct {
   int64_t value;    // The integer itself,
-  int64_t is_size;  // unless `value` is the number of a size.
+  int32_t is_size;  // unless `value` is the number of a size.
+  int32_t is_bit;   // That size is 0 or 1, as the stride of a broadcast that the run decides is.
 } sp_invariant;
 
 enum { SP_NO_POINTER = -1, SP_MAX_LOOPS = 20 };
@@ -75,6 +76,11 @@ typedef struct {
 static inline sp_invariant sp_fixed(int64_t value) { return (sp_invariant){value, false}; }
 static inline bool sp_is_fixed(sp_invariant x, int64_t value) {
   return !x.is_size && x.value == value;
+}
+
+static inline bool sp_loads_or_splats(const sp_kernel *kernel, const sp_access *access) {
+  return access->strides[kernel->rank - 1].is_bit &&
+         (access->dtype == SP_F32 || access->dtype == SP_I32);
 }
 
 // build.c. Each returns the number of what it added; an equal access is added only once.

@@ -119,6 +119,31 @@ static sp_span list_totals(sp_planner *p, const sp_bound_kernel *bound) {
   return SP_ADD_RECORDS(p, totals);
 }
 
+static bool has_a_choice(sp_dim dim) {
+  for (int i = 0; i < dim->count; i++) {
+    if (has_a_choice(dim->terms[i].monomial)) return true;
+  }
+  return dim->kind == SP_DIM_SELECT;
+}
+
+// A broadcast that the run decides keeps apart loops that are usually contiguous.
+static sp_span list_strides_to_merge(const launch_builder *b) {
+  const sp_nest *nest = b->nest;
+  if (nest->loops.rank < 2 || nest->takes_whole_rows || nest->is_interleaved || nest->is_epilogue ||
+      nest->chain || b->staged.count || b->columns.count)
+    return (sp_span){0};
+  sp_dims strides = {0};
+  bool may_merge = false;
+  for (int i = 0; i < nest->accesses.count; i++) {
+    for (int loop = 0; loop < nest->loops.rank; loop++) {
+      sp_dim stride = nest->accesses.items[i]->strides[loop];
+      may_merge |= stride && has_a_choice(stride);
+      SP_PUSH(b->p->arena, &strides, stride);
+    }
+  }
+  return may_merge ? slots_of(b->p, strides.items, strides.count) : (sp_span){0};
+}
+
 static int vector_cost(const sp_kernel *kernel) {
   int cost = 1;
   for (int at = 0; at < kernel->code.count; at++) {
@@ -156,6 +181,7 @@ int sp_plan_kernel_launch(sp_planner *p, const sp_bound_kernel *bound, int *scra
   b.record.sizes = slots_of(p, bound->sizes.items, bound->sizes.count);
   b.record.staged = SP_ADD_RECORDS(p, b.staged);
   b.record.columns = SP_ADD_RECORDS(p, b.columns);
+  b.record.strides = list_strides_to_merge(&b);
   b.record.totals = list_totals(p, bound);
   b.record.cost = vector_cost(&bound->kernel) + 4 * b.staged.count;
   return SP_ADD_RECORD(p, b.record);

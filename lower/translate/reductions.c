@@ -65,8 +65,9 @@ static sp_dim if_summed(sp_dim target, sp_dim if_so, sp_dim if_not) {
   return sp_dim_select(sp_dim_eq(target, 1), if_so, if_not);
 }
 
-// The loop becomes two, one kept and one summed, of which one has a single index at run time.
-static sp_view sum_outer_loop(sp_graph *g, sp_view x, int loop, sp_dim target) {
+// The loop becomes two, the first summed and the second kept, of which one has a single index at
+// run time.
+static sp_view split_loop(sp_graph *g, sp_view x, int loop, sp_dim target) {
   sp_dim size = x.domain->extents[loop], one = sp_int_dim(g, 1);
   x = sp_merge_loops(g, x, loop, loop);
   const sp_affine **index = sp_identity_index(g, (int)x.domain->rank);
@@ -74,29 +75,38 @@ static sp_view sum_outer_loop(sp_graph *g, sp_view x, int loop, sp_dim target) {
   either.steps[loop] = either.steps[loop + 1] = one;
   index[loop + 1] = sp_make_affine(g, &either);
   const sp_domain *domain = sp_with_extent(g, x.domain, loop, if_summed(target, size, one));
-  x = sp_reindex(g, x, sp_with_extent(g, domain, loop + 1, target), index);
-  return sp_reduce_view(g, SP_OP_SUM, x, SP_AXIS(loop));
+  return sp_reindex(g, x, sp_with_extent(g, domain, loop + 1, target), index);
 }
 
-// Vectors run along the last loop, so there the copy and the sum are two pieces, one of them empty.
-static sp_view sum_last_loop(sp_graph *g, sp_view x, int loop, sp_dim target) {
-  sp_dim size = x.domain->extents[loop], none = sp_int_dim(g, 0);
-  sp_view copy = sp_slice_loop(g, x, loop, NULL, NULL, if_summed(target, none, size));
-  sp_view sum = sp_slice_loop(g, x, loop, NULL, NULL, if_summed(target, size, none));
-  const sp_domain *summed =
-      sp_with_extent(g, x.domain, loop, if_summed(target, sp_int_dim(g, 1), none));
-  sum = sp_spread(g, sp_reduce_view(g, SP_OP_SUM, sum, SP_AXIS(loop)), summed, ~SP_AXIS(loop));
+static sp_view only_if(sp_graph *g, sp_view x, int loop, sp_dim condition) {
+  return sp_slice_loop(g, x, loop, NULL, NULL,
+                       sp_dim_select(condition, x.domain->extents[loop], sp_int_dim(g, 0)));
+}
+
+// Vectors run along the last loop, so each thing that may happen to it is a piece, and all but one
+// are empty: it is summed with the loops `summed`, or only those are, or nothing is.
+static sp_view sum_last_loop(sp_graph *g, sp_view x, int loop, sp_dim target, sp_axes summed) {
+  sp_dim keeps = sp_dim_ne(target, 1), terms = sp_domain_count(g, x.domain, summed);
+  const sp_view copy =
+      sp_keep_loops(g, only_if(g, x, loop, sp_dim_and(keeps, sp_dim_eq(terms, 1))), ~summed);
+  const sp_view rows = only_if(g, sp_merge_loops(g, x, loop, loop), loop, sp_dim_eq(target, 1));
+  const int rank = (int)copy.domain->rank, last = loop - __builtin_popcount(summed);
+  sp_view pieces[3] = {sp_reduce_view(g, SP_OP_SUM, rows, summed | SP_AXIS(loop + 1)), copy};
+  if (summed)
+    pieces[2] = sp_reduce_view(g, SP_OP_SUM,
+                               only_if(g, x, loop, sp_dim_and(keeps, sp_dim_ne(terms, 1))), summed);
   sp_def *either = sp_add_def(
-      g, (sp_def){SP_DEF_ASSEMBLE, x.def->dtype, sp_with_extent(g, x.domain, loop, target)});
-  sp_add_piece(g, either, copy, sp_identity_index(g, (int)x.domain->rank), SP_PIECE_SETS);
-  sp_add_piece(g, either, sum, sp_identity_index(g, (int)x.domain->rank), SP_PIECE_SETS);
+      g, (sp_def){SP_DEF_ASSEMBLE, x.def->dtype, sp_with_extent(g, copy.domain, last, target)});
+  for (int i = 0; i < (summed ? 3 : 2); i++)
+    sp_add_piece(g, either, pieces[i], sp_identity_index(g, rank), SP_PIECE_SETS);
   return sp_whole(g, either);
 }
 
+// One pass takes all the axes, unless their loops would be too many.
 static sp_grouped reduce_as(sp_translator *t, const sp_node *node) {
   sp_graph *g = t->g;
   sp_value result = node->results.items[0];
-  sp_axes undecided = 0;
+  sp_axes undecided = 0, summed = 0;
   for (int axis = 0; axis < result->rank; axis++) {
     if (!sp_same_dim(sp_size(result, axis), sp_size(node->operands.items[0], axis)))
       undecided |= SP_AXIS(axis);
@@ -105,13 +115,18 @@ static sp_grouped reduce_as(sp_translator *t, const sp_node *node) {
   x.view = widened(g, x.view);
   for (int axis = 0; axis < result->rank; axis++) {
     if (!(undecided & SP_AXIS(axis))) continue;
-    const int loop = sp_first_loop(&x, axis);
+    if (summed && x.view.domain->rank >= SP_MAX_RANK) {
+      x.view = sp_reduce_view(g, SP_OP_SUM, x.view, summed);
+      summed = 0;
+    }
+    const int loop = sp_first_loop(&x, axis) + __builtin_popcount(summed);
     const bool is_last = !(sp_long_loops(x.view.domain) >> (loop + 1));
     sp_dim target = sp_size(result, axis);
-    x.view =
-        is_last ? sum_last_loop(g, x.view, loop, target) : sum_outer_loop(g, x.view, loop, target);
+    x.view = is_last ? sum_last_loop(g, x.view, loop, target, summed)
+                     : split_loop(g, x.view, loop, target);
+    summed = is_last ? 0 : summed | SP_AXIS(loop);
   }
-  x.view = sp_cast_view(g, x.view, result->dtype);
+  x.view = sp_cast_view(g, sp_reduce_view(g, SP_OP_SUM, x.view, summed), result->dtype);
   return x;
 }
 

@@ -28,36 +28,27 @@ static sp_value window_mean(const sp_call *call) {
   return sp_div(sums, sp_size_attr(call, "divisor"));
 }
 
-// [bins, widest bin]: the positions in each bin of adaptive_avg_pool. A narrow bin repeats its
-// last.
-static sp_value bin_positions(sp_function *f, sp_dim size, sp_dim bins) {
-  sp_dim divisor = sp_dim_max(bins, 1);
-  sp_value scaled = sp_mul(sp_iota(f, bins, 0, 2), size), start = sp_floor_div(scaled, divisor);
-  sp_value last = sp_floor_div(sp_add(scaled, sp_dim_sub(size, 1)), divisor);
-  sp_dim widest = sp_dim_add(sp_dim_div(size, divisor), 2);
-  return sp_minimum(sp_add(start, sp_iota(f, widest, 1, 2)), last);
-}
-
-// The last axis goes first, so that a tie goes to the first place in row-major order.
+// Counted down from the end, the first place is the largest, so a tie goes to it. The first axis
+// goes first, since its bins are whole rows.
 static sp_values adaptive_max_pool(const sp_call *call) {
   sp_function *f = call->function;
-  sp_value x = sp_input(call, "x");
-  sp_dim sizes[SP_MAX_SPATIAL_RANK] = {0};
+  sp_value x = sp_input(call, "x"), peaks = sp_stop_gradient(x);
+  sp_dim sizes[SP_MAX_SPATIAL_RANK] = {0}, count = sp_count(x, SP_AXES(2, x->rank));
   sp_read_spatial(call, "sizes", 0, sizes);
-  sp_value places = sp_iota(f, sp_count(x, SP_AXES(2, x->rank)), 0, 1);
-  places = sp_expand(sp_reshape(places, sp_reduced_shape(x, SP_AXES(0, 2), true)), sp_shape_of(x));
-  for (int axis = x->rank - 1; axis >= 2; axis--) {
+  sp_value earliness =
+      sp_reshape(sp_sub(count, sp_iota(f, count, 0, 1)), sp_reduced_shape(x, SP_AXES(0, 2), true));
+  for (int axis = 2; axis < x->rank; axis++) {
     sp_check(f, sp_dim_ge(sp_size(x, axis), 1), "a spatial axis must not be empty");
-    sp_shape shape = sp_with_dim(sp_shape_of(x), axis, sizes[axis - 2]);
-    sp_value at = bin_positions(f, sp_size(x, axis), sizes[axis - 2]);
-    x = SP_OP(f, "gather", SP_ARG(x), SP_ARG(at), SP_ATTR("axis", axis));
-    places = SP_OP(f, "gather", SP_ARG(places), SP_ARG(at), SP_ATTR("axis", axis));
-    sp_value best = SP_OP(f, "reduce_argmax", SP_ARG(x), SP_ATTR("axis", axis + 1));
-    best = sp_unsqueeze(best, axis + 1);
-    x = sp_reshape(sp_take(x, best, axis + 1), shape);
-    places = sp_reshape(sp_take(places, best, axis + 1), shape);
+    const sp_bins bins = sp_cut_into_bins(f, sp_size(x, axis), sizes[axis - 2]);
+    sp_value values = sp_gather_bins(peaks, axis, bins), is_nan = sp_not(sp_equal(values, values));
+    peaks = sp_reduce_max(values, SP_AXIS(axis), false);
+    sp_value wins = sp_or(sp_equal(values, sp_unsqueeze(peaks, axis)), is_nan);
+    earliness = sp_reduce_max(sp_where(wins, sp_gather_bins(earliness, axis, bins), 0),
+                              SP_AXIS(axis), false);
   }
-  return pair(x, places);
+  sp_value places = sp_sub(count, earliness), channels = sp_flat_channels(x);
+  return pair(sp_reshape(sp_take(channels, sp_flat_channels(places), 2), sp_shape_of(places)),
+              places);
 }
 
 static sp_value antialiased_resize(const sp_call *call) {

@@ -82,6 +82,11 @@ static sp_value scaled_by_channel(const sp_call *call, sp_value y) {
   return sp_add(y, per_channel(call, "bias"));
 }
 
+static bool has_one_for_each_channel(const sp_call *call, const char *name) {
+  sp_value vector = sp_input(call, name);
+  return vector->rank == 1 && sp_same_dim(sp_size(vector, 0), sp_size(sp_input(call, "x"), 1));
+}
+
 static sp_value group_norm(const sp_call *call) {
   sp_require_rank(call, "x", 2, SP_MAX_RANK - 1);
   sp_value x = sp_input(call, "x");
@@ -92,7 +97,12 @@ static sp_value group_norm(const sp_call *call) {
   sp_shape shape = sp_with_dim(sp_shape_of(x), 1, sp_dim_div(sp_size(x, 1), groups));
   sp_value grouped = sp_reshape(x, sp_insert_dim(shape, 1, groups));
   sp_value y = standardized(call, grouped, SP_AXES(2, grouped->rank));
-  return scaled_by_channel(call, sp_reshape(y, sp_shape_of(x)));
+  if (!has_one_for_each_channel(call, "weight") || !has_one_for_each_channel(call, "bias"))
+    return scaled_by_channel(call, sp_reshape(y, sp_shape_of(x)));
+  // In the grouped shape the scaling shares the loops, and so the kernel, of the statistics.
+  sp_shape channels = sp_reduced_shape(grouped, ~(SP_AXIS(1) | SP_AXIS(2)), true);
+  y = sp_mul(y, sp_reshape(sp_input(call, "weight"), channels));
+  return sp_reshape(sp_add(y, sp_reshape(sp_input(call, "bias"), channels)), sp_shape_of(x));
 }
 
 static sp_value instance_norm(const sp_call *call) {

@@ -1,5 +1,5 @@
 // Pooling: one value for each window of an image.
-#include "prim/rules/windows.h"
+#include "prim/rules/pooling.h"
 
 static sp_window read_pool(const sp_call *call) {
   sp_window window = sp_read_window(call, NULL);
@@ -18,18 +18,14 @@ static sp_value max_pool(const sp_call *call) {
   return sp_reduce_max(windows, sp_kernel_axes(&window), false);
 }
 
-static sp_value flat_channels(sp_value x) {
-  return sp_reshape(x, sp_image_shape(x, (sp_dim[]){sp_count(x, SP_AXES(2, x->rank))}, 1));
-}
-
 // Only the first maximum gets the gradient. One spare place takes windows of nothing but padding.
 static void max_pool_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
   sp_value x = sp_input(call, "x");
   sp_window window = read_pool(call);
-  sp_value winners = flat_channels(sp_window_argmax(x, sp_output(call), &window));
+  sp_value winners = sp_flat_channels(sp_window_argmax(x, sp_output(call), &window));
   sp_dim count = sp_count(x, SP_AXES(2, x->rank)), places = sp_dim_add(count, 1);
   sp_value zeros = sp_full(call->function, x->dtype, sp_image_shape(x, &places, 1), SP_ARG(0));
-  sp_value sums = sp_put(zeros, winners, flat_channels(*dy), 2, "add");
+  sp_value sums = sp_put(zeros, winners, sp_flat_channels(*dy), 2, "add");
   dx[0] = sp_reshape(sp_slice(sums, 2, NULL, count), sp_shape_of(x));
 }
 
@@ -54,26 +50,36 @@ static sp_value aligned(sp_value x, int axis, int rank) {
   return x;
 }
 
-static sp_value mean_of_equal_bins(sp_value x, int axis, sp_dim bins) {
-  sp_dim width = sp_dim_div(sp_size(x, axis), bins);
-  sp_shape shape = sp_insert_dim(sp_with_dim(sp_shape_of(x), axis, bins), axis + 1, width);
-  return sp_div(sp_sum(sp_reshape(x, shape), SP_AXIS(axis + 1), false), width);
+// `bins` has a count for each spatial axis, or NULL for one that stays as it is.
+static sp_value mean_of_equal_bins(sp_value x, const sp_dim *bins) {
+  sp_shape shape = {0};
+  sp_axes within = 0;
+  for (int axis = 0; axis < x->rank; axis++) {
+    sp_dim count = axis < 2 ? NULL : bins[axis - 2];
+    sp_append_dim(&shape, count ? count : sp_size(x, axis));
+    if (!count) continue;
+    within |= SP_AXIS(shape.rank);
+    sp_append_dim(&shape, sp_dim_div(sp_size(x, axis), count));
+  }
+  if (!within) return x;
+  x = sp_reshape(x, shape);
+  return sp_div(sp_sum(x, within, false), sp_count(x, within));
 }
 
-// Bin i runs from floor(i * size / bins) to ceil((i + 1) * size / bins), so none is wider than
-// size // bins + 2. Each is gathered at that width, and what lies past its end is masked.
-static sp_value mean_of_bins(sp_value x, int axis, sp_dim bins) {
-  sp_function *f = x->function;
-  sp_dim size = sp_size(x, axis), divisor = sp_dim_max(bins, 1);
-  sp_value scaled = sp_mul(sp_iota(f, bins, 0, 2), size), start = sp_floor_div(scaled, divisor);
-  sp_value end = sp_floor_div(sp_add(scaled, sp_dim_add(size, sp_dim_sub(divisor, 1))), divisor);
-  sp_value at = sp_add(start, sp_iota(f, sp_dim_add(sp_dim_div(size, divisor), 2), 1, 2));
-  sp_value taken = SP_OP(f, "gather", SP_ARG(x), SP_ARG(sp_minimum(at, sp_dim_sub(size, 1))),
-                         SP_ATTR("axis", axis));
-  sp_value kept = sp_where(aligned(sp_less(at, end), axis, x->rank), taken, 0);
-  sp_value counts = sp_reshape(sp_cast(sp_sub(end, start), x->dtype), SP_SHAPE(f, bins));
-  counts = aligned(counts, axis, x->rank);
-  return sp_div(sp_sum(kept, SP_AXIS(axis + 1), false), counts);
+static sp_value sums_of_bins(sp_value x, int axis, sp_dim count) {
+  const sp_bins bins = sp_cut_into_bins(x->function, sp_size(x, axis), count);
+  sp_value taken = sp_gather_bins(x, axis, bins);
+  return sp_sum(sp_where(aligned(bins.is_first, axis, x->rank), taken, 0), SP_AXIS(axis), false);
+}
+
+// `y` has a bin of an axis of that size at each place along `axis`.
+static sp_value over_widths(sp_value y, int axis, sp_dim size) {
+  sp_value widths = sp_cut_into_bins(y->function, size, sp_size(y, axis)).widths;
+  return sp_div(y, aligned(sp_cast(widths, y->dtype), axis, y->rank));
+}
+
+static bool has_equal_bins(sp_dim size, sp_dim count) {
+  return sp_holds(sp_dim_ge(count, 1)) && sp_holds(sp_dim_eq(sp_dim_mod(size, count), 0));
 }
 
 static sp_value adaptive_avg_pool(const sp_call *call) {
@@ -81,12 +87,34 @@ static sp_value adaptive_avg_pool(const sp_call *call) {
   sp_dim sizes[SP_MAX_SPATIAL_RANK] = {0};
   sp_read_spatial(call, "sizes", 0, sizes);
   for (int axis = 2; axis < x->rank; axis++) {
-    sp_dim size = sp_size(x, axis), bins = sizes[axis - 2];
+    sp_dim size = sp_size(x, axis);
     sp_check(call->function, sp_dim_ge(size, 1), "a spatial axis must not be empty");
-    bool divides = sp_holds(sp_dim_ge(bins, 1)) && sp_holds(sp_dim_eq(sp_dim_mod(size, bins), 0));
-    x = (divides ? mean_of_equal_bins : mean_of_bins)(x, axis, bins);
+    if (has_equal_bins(size, sizes[axis - 2])) continue;
+    x = over_widths(sums_of_bins(x, axis, sizes[axis - 2]), axis, size);
+    sizes[axis - 2] = NULL;
   }
-  return x;
+  return mean_of_equal_bins(x, sizes);
+}
+
+// Pixel i is in bin j if i * count < (j + 1) * size and j * size < (i + 1) * count. That is
+// symmetric, so the bins that hold a pixel are themselves a bin, and nothing is scattered. With no
+// bins, one of zeros stands in.
+static void adaptive_avg_pool_grad(const sp_call *call, const sp_value *dy, sp_value *dx) {
+  sp_value x = sp_input(call, "x"), y = *dy;
+  for (int axis = x->rank - 1; axis >= 2; axis--) {
+    sp_dim size = sp_size(x, axis), count = sp_size(y, axis);
+    y = over_widths(y, axis, size);
+    if (has_equal_bins(size, count)) {
+      sp_shape shape = sp_shape_of(y);
+      y = sp_expand(sp_unsqueeze(y, axis + 1),
+                    sp_insert_dim(shape, axis + 1, sp_dim_div(size, count)));
+      y = sp_reshape(y, sp_with_dim(shape, axis, size));
+    } else {
+      y = sp_unslice(y, axis, sp_size_of(x->function, 0), sp_dim_max(count, 1), SP_ARG(0));
+      y = sums_of_bins(y, axis, size);
+    }
+  }
+  dx[0] = y;
 }
 
 #define WINDOW "*, kernel: sizes, stride: sizes, padding: sizes = 0, dilation: sizes = 1"
@@ -101,6 +129,7 @@ static const sp_op_spec ops[] = {
      avg_pool},
     {"adaptive_avg_pool", "x: float, *, sizes: sizes",
      "Averages each spatial axis into that many bins, which overlap if they do not divide it.",
-     "%x: f32[n, 2, h + 1, w + 1] | adaptive_avg_pool(%x, sizes=[3, 1])", adaptive_avg_pool},
+     "%x: f32[n, 2, h + 1, w + 1] | adaptive_avg_pool(%x, sizes=[3, 1])", adaptive_avg_pool,
+     .grad = adaptive_avg_pool_grad},
 };
 SP_OP_FAMILY(pool, ops);

@@ -53,3 +53,21 @@ sp_value sp_average_pool(sp_value x, sp_window window, bool ceil_mode, bool coun
   }
   return sp_cast(y, x->dtype);
 }
+
+sp_bins sp_cut_into_bins(sp_function *f, sp_dim size, sp_dim count) {
+  sp_dim divisor = sp_dim_max(count, 1);
+  sp_value scaled = sp_mul(sp_iota(f, count, 0, 1), size), start = sp_floor_div(scaled, divisor);
+  sp_value end = sp_floor_div(sp_add(scaled, sp_dim_add(size, sp_dim_sub(divisor, 1))), divisor);
+  sp_value at = sp_add(start, sp_iota(f, sp_dim_add(sp_dim_div(size, divisor), 2), 0, 2));
+  sp_value positions = sp_minimum(at, sp_sub(end, 1));
+  sp_value is_first = sp_less(at, end);
+  return (sp_bins){positions, is_first, sp_sub(end, start)};
+}
+
+sp_value sp_gather_bins(sp_value x, int axis, sp_bins bins) {
+  return SP_OP(x->function, "gather", SP_ARG(x), SP_ARG(bins.positions), SP_ATTR("axis", axis));
+}
+
+sp_value sp_flat_channels(sp_value x) {
+  return sp_reshape(x, sp_image_shape(x, (sp_dim[]){sp_count(x, SP_AXES(2, x->rank))}, 1));
+}

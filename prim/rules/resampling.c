@@ -198,7 +198,7 @@ sp_value sp_cubic_weight(sp_value distance, double slope) {
   return sp_where(sp_less(distance, 1), near, far);
 }
 
-// `taps` is [new size, pixels in reach], and `at` a column.
+// `taps` is [pixels in reach, new size], so that vectors run along the new axis.
 static sp_value weights(const sp_resampling *how, const sp_stretch *s, sp_value taps, sp_value at) {
   sp_value distance = sp_abs(sp_sub(taps, at));
   if (how->antialias) {  // A whole distance has a weight of exactly 0.
@@ -210,21 +210,20 @@ static sp_value weights(const sp_resampling *how, const sp_stretch *s, sp_value 
                                                    : sp_maximum(sp_sub(1, distance), 0);
   if (how->excludes_outside) weight = sp_where(sp_equal(clamped(s, taps), taps), weight, 0);
   if (!how->excludes_outside && !how->antialias) return weight;
-  return sp_div(weight, sp_sum(weight, SP_AXIS(1), true));
+  return sp_div(weight, sp_sum(weight, SP_AXIS(0), true));
 }
 
 // A pixel of weight 0 is masked, so that a NaN does not spread along an axis that keeps its size.
 static sp_value filtered(const sp_resampling *how, const sp_stretch *s, sp_value x, sp_value at) {
   sp_dim side = reach(x->function, how, s);
-  sp_value offsets = sp_sub(sp_iota(x->function, sp_dim_mul(side, 2), 1, 2), sp_dim_sub(side, 1));
+  sp_value offsets = sp_sub(sp_iota(x->function, sp_dim_mul(side, 2), 0, 2), sp_dim_sub(side, 1));
   offsets = sp_cast(offsets, SP_F64);
-  at = sp_unsqueeze(at, 1);
   sp_value taps = sp_add(sp_unary("floor", at), offsets);
   sp_value weight = sp_cast(weights(how, s, taps, at), x->dtype);
   weight = with_trailing_axes(weight, x->rank - 1 - s->axis);
   sp_value pixels = pixels_at(x, s, taps);
   pixels = sp_where(sp_equal(weight, 0), 0, pixels);
-  return sp_sum(sp_mul(pixels, weight), SP_AXIS(s->axis + 1), false);
+  return sp_sum(sp_mul(pixels, weight), SP_AXIS(s->axis), false);
 }
 
 static sp_value axis_by_axis(sp_value x, const sp_resampling *how) {

@@ -39,6 +39,7 @@ static words find_command(sp_arena *arena) {
 const char **sp_find_compiler(sp_arena *arena) {
   static const char *const flags[] = {"-O1",
                                       "-fexpensive-optimizations",
+                                      "-falign-loops=32",
                                       "-fno-fast-math",
                                       "-ffp-contract=off",
                                       "-DCONTRACTION_IS_OFF",

@@ -4,8 +4,12 @@
 
 #include "lower/backend/c/source.h"
 
-// A heavier vector loop tests for the tail as it goes: that costs it little, and halves its code.
-enum { LIGHT_LOOP = 40 };
+enum {
+  // A heavier vector loop tests for the tail as it goes: that costs it little, and halves its code.
+  LIGHT_LOOP = 40,
+  // A loop this light would spend much of its time on its own counting, so it is unrolled.
+  TINY_LOOP = 10,
+};
 
 typedef struct {
   sp_text *text;
@@ -13,6 +17,7 @@ typedef struct {
   const sp_kernel *kernel;
   int indent;
   int vector_loop;  // The instruction that opened it, while inside it; or else -1.
+  bool is_unrolled;
 } printer;
 
 static SP_PRINTF(2) void line(printer *p, const char *format, ...) {
@@ -97,7 +102,9 @@ static const char *value_text(const printer *p, const sp_instruction *i, const c
   if (i->kind == SP_DO_INDEX)
     return sp_format(p->arena, "ramp(%s, %s)", element_text(p, access), stride_text(p, access));
   if (i->kind == SP_DO_LOAD)
-    return sp_format(p->arena, "load_%s(%s)", stored, place_text(p, i, NULL, lanes));
+    return sp_format(p->arena, "%s_%s(%s)",
+                     sp_loads_or_splats(p->kernel, access) ? "load_or_splat" : "load", stored,
+                     place_text(p, i, NULL, lanes));
   const bool each_lane = p->vector_loop >= 0 && i->operands[0] > p->vector_loop;
   return sp_format(p->arena, "%s_%s(%s, (gathered_axis){%s, %s}, v%d)",
                    each_lane ? "gather" : "take", stored, place_text(p, i, NULL, lanes),
@@ -117,7 +124,7 @@ static void write_flush(printer *p, int total) {
 }
 
 static void write_store(printer *p, const sp_instruction *i, const char *lanes) {
-  if (sp_is_fixed(i->streams, 0)) {
+  if (sp_is_fixed(i->streams, 0) || p->is_unrolled) {
     line(p, "store_%s(%s, v%d);", sp_dtypes[access_of(p, i)->dtype].name,
          place_text(p, i, NULL, lanes), i->operands[0]);
   } else {
@@ -135,23 +142,48 @@ static void write_start(printer *p, const sp_instruction *i) {
 
 static void write_body(printer *p, int first, int end, const char *lanes);
 
-static void write_vectors(printer *p, int at, int end, const char *first, const char *last) {
+// Four vectors a turn bring a reduction's accumulators back to their places. A loop that streams
+// waits for memory, and would gain nothing.
+static void write_unrolled_vectors(printer *p, int at, int end, const char *last) {
   const int loop = p->kernel->rank - 1;
-  const bool has_tail = p->kernel->has_tail,
-             is_light = sp_code_cost(p->kernel, at + 1, end) <= LIGHT_LOOP;
+  sp_text unless = {p->arena};
+  sp_write(&unless, "");
+  for (const sp_instruction *i = &p->kernel->code.items[at]; i < &p->kernel->code.items[end]; i++) {
+    if (!sp_is_fixed(i->streams, 0)) sp_writef(&unless, "!%s && ", invariant_text(p, i->streams));
+  }
+  line(p, "while (%si%d + 4 * LANES <= %s) {", unless.bytes, loop, last);
+  p->is_unrolled = true;
+  for (int turn = 0; turn < 4; turn++) {
+    line(p, "{");
+    write_body(p, at + 1, end, "LANES");
+    line(p, "i%d += LANES;", loop);
+    line(p, "}");
+  }
+  p->is_unrolled = false;
+  line(p, "}");
+}
+
+static void write_whole_vectors(printer *p, int at, int end, const char *last) {
+  const int loop = p->kernel->rank - 1;
+  line(p, "for (; i%d + LANES <= %s; i%d += LANES) {", loop, last, loop);
+  write_body(p, at + 1, end, "LANES");
+  line(p, "}");
+}
+
+static void write_vectors(printer *p, int at, int end, const char *first, const char *last) {
+  const int loop = p->kernel->rank - 1, cost = sp_code_cost(p->kernel, at + 1, end);
   p->vector_loop = at;
   line(p, "i64 i%d = %s;", loop, first);
-  line(p,
-       has_tail && is_light ? "for (; i%d + LANES <= %s; i%d += LANES) {"
-                            : "for (; i%d < %s; i%d += LANES) {",
-       loop, last, loop);
-  if (has_tail && !is_light)
-    line(p, "const i64 n __attribute__((unused)) = least(LANES, %s - i%d);", last, loop);
-  write_body(p, at + 1, end, has_tail && !is_light ? "n" : "LANES");
-  line(p, "}");
-  if (has_tail && is_light) {
-    line(p, "if (i%d < %s) {", loop, last);
-    line(p, "const i64 n = (%s - i%d) & (LANES - 1);", last, loop);
+  if (cost <= TINY_LOOP) write_unrolled_vectors(p, at, end, last);
+  if (cost <= LIGHT_LOOP || !p->kernel->has_tail) write_whole_vectors(p, at, end, last);
+  if (p->kernel->has_tail) {
+    if (cost <= LIGHT_LOOP) {
+      line(p, "if (i%d < %s) {", loop, last);
+      line(p, "const i64 n = (%s - i%d) & (LANES - 1);", last, loop);
+    } else {
+      line(p, "for (; i%d < %s; i%d += LANES) {", loop, last, loop);
+      line(p, "const i64 n __attribute__((unused)) = least(LANES, %s - i%d);", last, loop);
+    }
     write_body(p, at + 1, end, "n");
     line(p, "}");
   }

@@ -36,6 +36,22 @@ INLINE void bound_pass(open_kernel *k, int pass, i64 first, i64 last) {
   k->last[k->rank + pass] = last;
 }
 
+// The last loop takes over each one around it that every access passes through in order.
+static void merge_loops(open_kernel *k) {
+  const i64 *const slots = k->worker->slots;
+  const sp_span list = k->record->strides;
+  const int last = k->rank - 1;
+  for (int loop = last - 1; loop >= 0; loop--) {
+    const i32 *strides = k->worker->words + list.first;
+    for (int i = 0; i < list.count && k->end[loop] != 1; i += k->rank) {
+      if ((u64)slots[strides[i + loop]] != (u64)slots[strides[i + last]] * (u64)k->end[last])
+        return;
+    }
+    k->last[last] = k->end[last] *= k->end[loop];
+    k->last[loop] = k->end[loop] = 1;
+  }
+}
+
 static void open_loops(open_kernel *k, const sp_worker *w, const sp_kernel_launch *record) {
   const sp_plan_loop *loops = RECORDS(w, sp_plan_loop, record->loops);
   k->worker = w;
@@ -45,6 +61,7 @@ static void open_loops(open_kernel *k, const sp_worker *w, const sp_kernel_launc
     k->first[loop] = k->start[loop] = loop_first(w, loops[loop]);
     k->last[loop] = k->end[loop] = loop_last(w, loops[loop]);
   }
+  if (record->strides.count) merge_loops(k);
 }
 
 static void open_arguments(open_kernel *k) {

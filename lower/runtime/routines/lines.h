@@ -35,9 +35,21 @@ typedef struct {
   char *at[3];
 } line_group;
 
-// Shares are cut at whole cache lines, so that workers do not write to the same one.
+// Whether memory is read in order by advancing many lines together.
+INLINE int lie_side_by_side(const line_set *set, int x) {
+  return last_extent(&set->across) > 1 &&
+         greatest(set->apart[x], -set->apart[x]) < greatest(set->along[x], -set->along[x]);
+}
+
+// Workers that write to one cache line are slower than one alone, so lines whose results lie side
+// by side are dealt out at least this many at a time.
+INLINE i64 least_lines(const line_set *set) {
+  return lie_side_by_side(set, 2) ? least(last_extent(&set->across), 64) : 1;
+}
+
 INLINE line_group share_of_lines(const line_set *set, int share, int shares) {
-  const i64 count = set->across.count, unit = count >= 16 * (i64)shares ? 16 : 1;
+  const i64 count = set->across.count, fewest = least_lines(set);
+  const i64 unit = fewest == 1 && count >= 16 * (i64)shares ? 16 : fewest;
   const i64 units = divide_up(count, unit);
   return (line_group){.next = share_start(units, share, shares) * unit,
                       .end = least(share_start(units, share + 1, shares) * unit, count)};
@@ -54,14 +66,9 @@ static int take_lines(const line_set *set, i64 most, line_group *group) {
   return 1;
 }
 
-// Whether memory is read in order by advancing many lines together.
-INLINE int lie_side_by_side(const line_set *set, int x) {
-  return last_extent(&set->across) > 1 &&
-         greatest(set->apart[x], -set->apart[x]) < greatest(set->along[x], -set->along[x]);
-}
-
 INLINE void share_lines(const sp_worker *w, const line_set *set, double operations_per_element,
                         sp_share_function *function) {
   double operations = (double)set->across.count * (double)set->length * operations_per_element;
-  if (operations > 0) share_out(w, count_shares(w, operations, set->across.count), function, set);
+  if (operations > 0)
+    share_out(w, count_shares(w, operations, set->across.count / least_lines(set)), function, set);
 }

@@ -6,27 +6,81 @@
 #include "lower/runtime/vector/transpose.h"
 #include "lower/runtime/vector/wide.h"
 
-// Of lines that do not lie side by side a few advance together, so that no term waits for the last.
-enum { MOST_SCANNED = 512, FEW_SCANNED = 4 };
+enum {
+  MOST_SCANNED = 512,
+  FEW_SCANNED =
+      4,  // Lines that advance together in scalar registers, so that no term waits for the last.
+  SHORT_SCAN = 32,  // A shorter line does not repay its transposes.
+};
 
-INLINE void scan_elements(i32 type, const line_set *set, const line_group *g) {
+// A sum's factors are all 1.
+typedef enum { SCAN_SUM, SCAN_LINEAR, SCAN_MAXIMUM } scan_kind;
+
+INLINE scan_kind kind_of_scan(const line_set *set, const line_group *g) {
   const sp_scan_launch *record = set->record;
-  const i64 length = set->length, count = g->count;
-  sp_total y[MOST_SCANNED];
-  for (i64 done = 0; done < length; done++) {
-    const i64 i = record->is_reversed ? length - 1 - done : done;
-    for (i64 line = 0; line < count; line++) {
-#define PLACE(x) g->at[x], i * set->along[x] + line * set->apart[x]
-      sp_total next = get(type, PLACE(OF_TERMS));
-      if (done && record->is_maximum) {
-        next = combine(COMBINE_MAX, type, y[line], next);
-      } else if (done) {
-        sp_total kept = combine(COMBINE_MUL, type, get(type, PLACE(OF_FACTORS)), y[line]);
-        next = combine(COMBINE_ADD, type, kept, next);
-      }
-      put(type, PLACE(OF_SCANNED), y[line] = next);
-#undef PLACE
+  if (record->is_maximum) return SCAN_MAXIMUM;
+  if (set->along[OF_FACTORS] || set->apart[OF_FACTORS]) return SCAN_LINEAR;
+  const sp_total factor = get(record->lines.type, g->at[OF_FACTORS], 0);
+  const int is_one = is_real(record->lines.type) ? factor.real == 1 : factor.integer == 1;
+  return is_one ? SCAN_SUM : SCAN_LINEAR;
+}
+
+// Some places of some lines. It is a copy, since a store might otherwise be taken to change it.
+typedef struct {
+  char *at[3];
+  i64 along[3], apart[3];  // In elements, and `along` in the direction of the scan.
+  i64 length, count;
+} scan_block;
+
+// It starts from the carries if it `continues`, and leaves them for the next block.
+INLINE void scan_together(i32 type, scan_kind kind, int count, const scan_block *b, i64 line,
+                          int continues, sp_total *carries) {
+#define PLACE(x, i, j) b->at[x], (i)*b->along[x] + (line + (j)) * b->apart[x]
+  sp_total y[FEW_SCANNED];
+  UNROLLED_FOR (int j = 0; j < count; j++) {
+    y[j] = continues ? carries[line + j] : get(type, PLACE(OF_TERMS, 0, j));
+    if (!continues) put(type, PLACE(OF_SCANNED, 0, j), y[j]);
+  }
+  for (i64 i = !continues; i < b->length; i++) {
+    UNROLLED_FOR (int j = 0; j < count; j++) {
+      if (kind == SCAN_LINEAR)
+        y[j] = combine(COMBINE_MUL, type, get(type, PLACE(OF_FACTORS, i, j)), y[j]);
+      y[j] = combine(kind == SCAN_MAXIMUM ? COMBINE_MAX : COMBINE_ADD, type, y[j],
+                     get(type, PLACE(OF_TERMS, i, j)));
+      put(type, PLACE(OF_SCANNED, i, j), y[j]);
     }
+  }
+  UNROLLED_FOR (int j = 0; j < count; j++) carries[line + j] = y[j];
+#undef PLACE
+}
+
+INLINE void scan_block_as(i32 type, scan_kind kind, scan_block b, int continues,
+                          sp_total *carries) {
+  i64 line = 0;
+  for (; line + FEW_SCANNED <= b.count; line += FEW_SCANNED)
+    scan_together(type, kind, FEW_SCANNED, &b, line, continues, carries);
+  for (; line < b.count; line++) scan_together(type, kind, 1, &b, line, continues, carries);
+}
+
+// Lines that lie side by side advance a few places at a time, so that each cache line is read once.
+INLINE void scan_elements(i32 type, const line_set *set, const line_group *g) {
+  const int is_reversed = ((const sp_scan_launch *)set->record)->is_reversed;
+  const i64 places = lie_side_by_side(set, OF_SCANNED)
+                         ? SHORT_SCAN / (g->count > SHORT_SCAN ? 8 : 1)
+                         : set->length;
+  const scan_kind kind = kind_of_scan(set, g);
+  sp_total carries[MOST_SCANNED];
+  for (i64 done = 0; done < set->length; done += places) {
+    scan_block b = {.length = least(places, set->length - done), .count = g->count};
+    for (int x = 0; x < 3; x++) {
+      b.at[x] =
+          g->at[x] + (is_reversed ? set->length - 1 - done : done) * set->along[x] * set->bytes[x];
+      b.along[x] = is_reversed ? -set->along[x] : set->along[x];
+      b.apart[x] = set->apart[x];
+    }
+    if (kind == SCAN_SUM) scan_block_as(type, SCAN_SUM, b, done > 0, carries);
+    if (kind == SCAN_LINEAR) scan_block_as(type, SCAN_LINEAR, b, done > 0, carries);
+    if (kind == SCAN_MAXIMUM) scan_block_as(type, SCAN_MAXIMUM, b, done > 0, carries);
   }
 }
 
@@ -117,16 +171,19 @@ static void scan_vectors(const line_set *set, const line_group *g) {
 static void scan_share(const sp_worker *w, const void *job, int share, int shares) {
   const line_set *set = job;
   const i32 type = ((const sp_scan_launch *)set->record)->lines.type;
-  const i64 most = lie_side_by_side(set, OF_SCANNED) ? MOST_SCANNED
-                   : type == TYPE_F32                ? LANES
-                                                     : FEW_SCANNED;
+  const int side_by_side = lie_side_by_side(set, OF_SCANNED);
+  const int uses_vectors = type == TYPE_F32 && (side_by_side || set->length >= SHORT_SCAN);
+  const i64 most = uses_vectors && !side_by_side ? LANES : MOST_SCANNED;
   (void)w;
   for (line_group g = share_of_lines(set, share, shares); take_lines(set, most, &g);) {
-    if (type == TYPE_F32 && g.count >= FEW_SCANNED) {
+    if (uses_vectors && g.count > FEW_SCANNED) {
       scan_vectors(set, &g);
-    } else {
-      FOR_TYPE(type, scan_elements, set, &g);
+      continue;
     }
+    if (type == TYPE_F32) scan_elements(TYPE_F32, set, &g);
+    if (type == TYPE_F64) scan_elements(TYPE_F64, set, &g);
+    if (type == TYPE_I32) scan_elements(TYPE_I32, set, &g);
+    if (type == TYPE_I64) scan_elements(TYPE_I64, set, &g);
   }
 }
 

@@ -27,7 +27,6 @@ typedef struct {
   char *target;
   i64 count, index_step, value_step, target_step;
   i64 size, stride;  // Of the target's line.
-  i64 next_index;    // Of the next slice, which is fetched meanwhile.
 } scatter_run;
 
 INLINE void scatter_each(i32 type, i32 index_type, int adds, scatter_run r) {
@@ -40,8 +39,9 @@ INLINE void scatter_each(i32 type, i32 index_type, int adds, scatter_run r) {
   }
 }
 
-INLINE void scatter_slice(i32 type, i32 index_type, int adds, scatter_run r) {
-  i64 index = get(index_type, r.indices, 0).integer, i = 0;
+// The next slice is fetched meanwhile.
+INLINE void scatter_slice(i32 type, int adds, scatter_run r, i64 index, i64 next_index) {
+  i64 i = 0;
   index += index < 0 ? r.size : 0;
   if ((u64)index >= (u64)r.size) return;
   char *target = r.target + index * r.stride * type_bytes(type);
@@ -49,7 +49,7 @@ INLINE void scatter_slice(i32 type, i32 index_type, int adds, scatter_run r) {
     __builtin_memcpy(target, r.values, (u64)(r.count * type_bytes(type)));
     return;
   }
-  const char *const next = moved(r.target, (i64)((u64)r.next_index * (u64)r.stride * 4));
+  const char *const next = moved(r.target, (i64)((u64)next_index * (u64)r.stride * 4));
   for (; type == TYPE_F32 && r.target_step == 1 && i + LANES <= r.count; i += LANES) {
     prefetch(next, 4 * i);
     store_f32(
@@ -60,10 +60,20 @@ INLINE void scatter_slice(i32 type, i32 index_type, int adds, scatter_run r) {
     put_value(type, adds, target, i * r.target_step, get(type, r.values, i * r.value_step));
 }
 
-INLINE void scatter(i32 type, const sp_scatter_launch *record, scatter_run r, int is_one_slice) {
-  if (is_one_slice) {
-    scatter_slice(type, record->index_type, record->adds, r);
-  } else if (record->index_type == TYPE_I64 && record->adds) {
+// Each index moves a slice of lines that lie side by side.
+INLINE void scatter_slices(i32 type, const line_set *set, scatter_run r) {
+  const sp_scatter_launch *record = set->record;
+  const i32 index_type = record->index_type, adds = record->adds;
+  const i64 length = set->length, index_step = set->along[OF_INDICES];
+  const i64 value_bytes = set->along[OF_VALUES] * set->bytes[OF_VALUES];
+  for (i64 i = 0; i < length; i++, r.values = moved(r.values, value_bytes)) {
+    const i64 next = get(index_type, r.indices, least(i + 1, length - 1) * index_step).integer;
+    scatter_slice(type, adds, r, get(index_type, r.indices, i * index_step).integer, next);
+  }
+}
+
+INLINE void scatter(i32 type, const sp_scatter_launch *record, scatter_run r) {
+  if (record->index_type == TYPE_I64 && record->adds) {
     scatter_each(type, TYPE_I64, 1, r);
   } else if (record->index_type == TYPE_I64) {
     scatter_each(type, TYPE_I64, 0, r);
@@ -79,20 +89,23 @@ static void scatter_share(const sp_worker *w, const void *job, int share, int sh
   const i64 *inner = together ? set->apart : set->along;
   for (line_group g = share_of_lines(set, share, shares);
        take_lines(set, together ? MOST_SCATTERED : 1, &g);) {
+    scatter_run r = {.indices = g.at[OF_INDICES],
+                     .values = g.at[OF_VALUES],
+                     .target = g.at[OF_TARGET],
+                     .count = together ? g.count : set->length,
+                     .index_step = inner[OF_INDICES],
+                     .value_step = inner[OF_VALUES],
+                     .target_step = together ? set->apart[OF_TARGET] : 0,
+                     .size = w->slots[record->target_length],
+                     .stride = set->along[OF_TARGET]};
+    if (together && r.index_step == 0) {
+      FOR_TYPE(type_to_move(record), scatter_slices, set, r);
+      continue;
+    }
     for (i64 i = 0; i < (together ? set->length : 1); i++) {
-      scatter_run r = {
-          .indices = g.at[OF_INDICES] + i * set->along[OF_INDICES] * set->bytes[OF_INDICES],
-          .values = g.at[OF_VALUES] + i * set->along[OF_VALUES] * set->bytes[OF_VALUES],
-          .target = g.at[OF_TARGET],
-          .count = together ? g.count : set->length,
-          .index_step = inner[OF_INDICES],
-          .value_step = inner[OF_VALUES],
-          .target_step = together ? set->apart[OF_TARGET] : 0,
-          .size = w->slots[record->target_length],
-          .stride = set->along[OF_TARGET]};
-      if (together && i + 1 < set->length)
-        r.next_index = get(record->index_type, r.indices, set->along[OF_INDICES]).integer;
-      FOR_TYPE(type_to_move(record), scatter, record, r, together && r.index_step == 0);
+      FOR_TYPE(type_to_move(record), scatter, record, r);
+      r.indices = moved(r.indices, set->along[OF_INDICES] * set->bytes[OF_INDICES]);
+      r.values = moved(r.values, set->along[OF_VALUES] * set->bytes[OF_VALUES]);
     }
   }
 }

@@ -58,13 +58,13 @@ INLINE void store_first(word *p, vf32 x, i64 n) { store_lane_by_lane(p, 1, x, n)
 #endif
 
 #ifndef HAS_AVX512
-// AVX2's own gather is slower than this on many CPUs.
+// AVX2's own gather is slower than this on many CPUs. Lanes that are masked off read p[0], which
+// must exist unless all are.
 #define LANE_GATHERED(i) p[offsets[i]]
 INLINE vf32 gather_lanes(const word *p, vi32 offsets, vi32 mask) {
-  if (LIKELY(lane_bits(mask) == (1U << LANES) - 1)) return (vf32){EACH_LANE(LANE_GATHERED)};
-  vf32 x = {0};
-  for (int i = 0; i < LANES; i++) x[i] = mask[i] ? p[offsets[i]] : 0;
-  return x;
+  if (!LIKELY(lane_bits(mask) != 0)) return (vf32){0};
+  offsets &= mask;
+  return (vf32)((vi32)(vf32){EACH_LANE(LANE_GATHERED)} & mask);
 }
 #endif
 
@@ -102,6 +102,20 @@ INLINE vf32 load_f32(const void *base, i64 at, i64 stride, i64 n) {
   return load_strided(p, stride, n);
 }
 
+// For a stride that is 0 or 1. A masked load makes the choice without a branch.
+INLINE vf32 load_or_splat_f32(const void *base, i64 at, i64 stride, i64 n) {
+  const word *p = (const word *)base + at;
+#ifdef HAS_AVX512
+  return __builtin_ia32_loadups512_mask(p, splat_f32(*p), first_bits(n) & -(i32)stride);
+#elif defined(HAS_AVX2)
+  const vi32 loads = first_lanes(n) & splat_i32(-(i32)stride);
+  return __builtin_ia32_blendvps256(
+      splat_f32(*p), __builtin_ia32_maskloadps256((const vf32 *)p, loads), (vf32)loads);
+#else
+  return stride ? load_f32(p, 0, 1, n) : splat_f32(*p);
+#endif
+}
+
 INLINE void store_f32(void *base, i64 at, i64 stride, i64 n, vf32 x) {
   word *p = (word *)base + at;
   if (IS_KNOWN(n, 1)) {
@@ -126,6 +140,9 @@ INLINE void store_f32(void *base, i64 at, i64 stride, i64 n, vf32 x) {
 
 INLINE vi32 load_i32(const void *base, i64 at, i64 stride, i64 n) {
   return (vi32)load_f32(base, at, stride, n);
+}
+INLINE vi32 load_or_splat_i32(const void *base, i64 at, i64 stride, i64 n) {
+  return (vi32)load_or_splat_f32(base, at, stride, n);
 }
 INLINE void store_i32(void *base, i64 at, i64 stride, i64 n, vi32 x) {
   store_f32(base, at, stride, n, (vf32)x);

@@ -146,6 +146,7 @@ INLINE vf32 load_f16(const void *base, i64 at, i64 stride, i64 n) {
 }
 
 INLINE void store_f16(void *base, i64 at, i64 stride, i64 n, vf32 x) {
+  x = round_f16_f32(x);
   vf32 size = abs_f32(x);
   vi32 bits =
       where_i32(size < 0x1p-14f, (vi32)(size + 0.5f) & 0x3ff, ((vi32)size >> 13) - (112 << 10));

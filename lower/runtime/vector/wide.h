@@ -112,30 +112,24 @@ INLINE vi32 to_i32_i64(vi64 x) {
 #endif
 }
 
-// Compilers widen a quarter at a time, where x86 has one instruction for a half.
-#ifdef HAS_AVX512
-#define WIDEN_HALVES(instruction, y, x, half)               \
-  __asm__(instruction " %t1, %0" : "=v"((y).low) : "v"(x)); \
-  __asm__("vextractf64x4 $1, %1, %t0\n" instruction " %t0, %0" : "=v"((y).high) : "v"(x))
-#elif defined(HAS_AVX2)
-#define WIDEN_HALVES(instruction, y, x, half)               \
-  __asm__(instruction " %x1, %0" : "=x"((y).low) : "x"(x)); \
-  __asm__("vextractf128 $1, %1, %x0\n" instruction " %x0, %0" : "=x"((y).high) : "x"(x))
+// Compilers widen a quarter at a time, where x86 has one instruction for a half. Given the halves
+// apart, they let it read a loaded one straight from memory.
+#if defined(HAS_AVX512) || defined(HAS_AVX2)
+#define WIDEN_HALF(instruction, y, x) __asm__(instruction " %1, %0" : "=v"(y) : "vm"(x))
 #else
-#define WIDEN_HALVES(instruction, y, x, half)                              \
-  const union {                                                            \
-    __typeof__(x) whole;                                                   \
-    half halves[2];                                                        \
-  } parts = {x};                                                           \
-  (y).low = __builtin_convertvector(parts.halves[0], __typeof__((y).low)); \
-  (y).high = __builtin_convertvector(parts.halves[1], __typeof__((y).low))
+#define WIDEN_HALF(instruction, y, x) y = __builtin_convertvector(x, __typeof__(y))
 #endif
 
-#define WIDENING(to, from, instruction, half) \
-  INLINE v##to to_##to##_##from(v##from x) {  \
-    v##to y;                                  \
-    WIDEN_HALVES(instruction, y, x, half);    \
-    return y;                                 \
+#define WIDENING(to, from, instruction, half)         \
+  INLINE v##to to_##to##_##from(v##from x) {          \
+    const union {                                     \
+      v##from whole;                                  \
+      half halves[2];                                 \
+    } parts = {x};                                    \
+    v##to y;                                          \
+    WIDEN_HALF(instruction, y.low, parts.halves[0]);  \
+    WIDEN_HALF(instruction, y.high, parts.halves[1]); \
+    return y;                                         \
   }
 
 WIDENING(i64, i32, "vpmovsxdq", half_i32)
