@@ -62,6 +62,7 @@ static const struct pass {
   void (*run)(sp_lowering *l);
 } passes[] = {
     {"translate", show_graph, .run = translate},
+    {"extremes", show_graph, .rewrite = sp_drop_sorts_of_scatters},
     {"crop", show_graph, .rewrite = sp_crop},
     {"sums", show_graph, .rewrite = sp_absorb_sums},
     {"folds", show_graph, .rewrite = sp_lower_folds},

@@ -8,7 +8,7 @@ enum {
   MANY_TOTALS = 3,
   // The most outputs that one loop writes with non-temporal stores. Each takes a write-combining
   // buffer, and the CPU has few.
-  MOST_STREAMS = 3,
+  MOST_STREAMS = 4,
   STREAMING_ELEMENTS = 1 << 22,  // Of all that a kernel reads and writes: more than caches hold.
   LONG_STREAM = 4096,
   // A larger constant stride is passed as a size, so that layers of other widths share the kernel.
@@ -121,14 +121,17 @@ static int compute(emitter *e, const sp_nest_value *value) {
   return add(e, i);
 }
 
+static bool was_kept(const sp_nest_value *value, int pass) {
+  return value->row_buffer && pass > value->kept_in;
+}
+
 // The values of a pass that belong directly inside `level` loops.
 static void emit_values(emitter *e, int pass, int level) {
   const sp_nest_values *values = &e->nest->passes.items[pass];
   for (int i = 0; i < values->count; i++) {
     sp_nest_value *value = values->items[i];
     if (value->level != level || value->sink) continue;
-    const bool was_kept = value->row_buffer && pass > value->kept_in;
-    value->instruction = was_kept ? load(e, value->row_buffer) : compute(e, value);
+    value->instruction = was_kept(value, pass) ? load(e, value->row_buffer) : compute(e, value);
     if (value->row_buffer && pass == value->kept_in)
       store(e, value->row_buffer, value->instruction, NULL);
   }
@@ -207,8 +210,10 @@ static void emit_sink(emitter *e, const sp_sink *sink) {
 static int pass_cost(const emitter *e, int pass) {
   const sp_nest_values *values = &e->nest->passes.items[pass];
   int cost = 0;
-  for (int i = 0; i < values->count; i++)
-    cost += values->items[i]->level == e->rank ? values->items[i]->cost : 0;
+  for (int i = 0; i < values->count; i++) {
+    const sp_nest_value *value = values->items[i];
+    if (value->level == e->rank) cost += was_kept(value, pass) ? 1 : value->cost;
+  }
   return cost;
 }
 

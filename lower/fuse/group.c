@@ -9,7 +9,8 @@ enum {
   MOST_SIZE = 400,
   SEARCH_BUDGET = 256,
   RECENT_GROUPS = 4,
-  MOST_CANDIDATES = 8
+  MOST_CANDIDATES = 8,
+  NARROW_ROW = 8,  // Fewer sums than this are each taken as a row, with a stride.
 };
 
 typedef struct {
@@ -36,17 +37,23 @@ static int append_loops(sp_loop_order *loops, int count, sp_axes which) {
   return count;
 }
 
-// Vectors run along the last loop, unless it is reduced and too short to fill them.
+static bool is_narrow(const sp_graph *g, const sp_domain *domain, sp_axes loops) {
+  sp_dim count = sp_domain_count(g, domain, loops);
+  return sp_is_constant(count) && count->constant < NARROW_ROW;
+}
+
+// Vectors run along the last loop, unless it is too short to fill them.
 static void order_reduction(const sp_graph *g, request *r) {
   const sp_axes reduced = r->job->reduced, kept = sp_all_loops(r->domain) & ~reduced;
-  if (!kept || !sp_has_short_rows(g, r->domain, reduced)) {
+  sp_axes inner = 0;
+  for (int loop = (int)r->domain->rank - 1; loop >= 0 && (kept & SP_AXIS(loop) || !inner); loop--)
+    inner |= kept & SP_AXIS(loop);
+  if (!kept || !sp_has_short_rows(g, r->domain, reduced) ||
+      (is_narrow(g, r->domain, inner) && !is_narrow(g, r->domain, reduced))) {
     r->loops.inner = append_loops(&r->loops, 0, kept);
     append_loops(&r->loops, r->loops.inner, reduced);
     return;
   }
-  sp_axes inner = 0;
-  for (int loop = (int)r->domain->rank - 1; loop >= 0 && (kept & SP_AXIS(loop) || !inner); loop--)
-    inner |= kept & SP_AXIS(loop);
   r->job->kind = SP_JOB_COLUMN;
   r->loops.rows = append_loops(&r->loops, 0, kept & ~inner);
   r->loops.inner = append_loops(&r->loops, r->loops.rows, reduced);

@@ -40,11 +40,13 @@ typedef enum {
   SP_DEF_GATHER,    // Operand 0, which has one more loop, at the positions in operand 1.
   SP_DEF_ASSEMBLE,  // Each operand, put where its piece says.
   SP_DEF_FOLD,      // Adds up the `windows` of its operand, whose other loops are its axes.
-  SP_DEF_SCATTER,   // Operand 0, with operand 2 put along `axis` at the positions in operand 1.
-  SP_DEF_SCAN,      // Factors and terms along `axis`; or terms alone, for a running maximum.
-  SP_DEF_SORT,      // The places from `start` on of the order along `axis`.
-  SP_DEF_NONZERO,   // The indices of the true elements.
-  SP_DEF_OUTPUT,    // Result `index` of the call that is its operand.
+  // Operand 0, with operand 2 put along `axis` at the positions in operand 1. With an `op`, each
+  // place keeps the MAXIMUM or MINIMUM of the values put there.
+  SP_DEF_SCATTER,
+  SP_DEF_SCAN,     // Factors and terms along `axis`; or terms alone, for a running maximum.
+  SP_DEF_SORT,     // The places from `start` on of the order along `axis`.
+  SP_DEF_NONZERO,  // The indices of the true elements.
+  SP_DEF_OUTPUT,   // Result `index` of the call that is its operand.
   // These have no elements.
   SP_DEF_CALL,           // The opaque op `source`; or with `control`, a branch or a loop.
   SP_DEF_COUNT_NONZERO,  // Gives the symbol `size` its value, and ends its stage.

@@ -5,6 +5,7 @@ enum {
   TILE_ELEMENTS = 1 << 15,
   LEAST_TILE_ROWS = 72,  // With fewer, each tile's reading of the other operands would dominate.
   MOST_TILE_ROWS = 384,
+  LEAST_SKIPPING_ROWS = 32,
 };
 
 // The innermost axes fill the tile first. A row of keys gets a line more than it needs, so that
@@ -18,7 +19,10 @@ void sp_open_chain(sp_planner *p, const sp_chain *chain) {
   // Where the visible keys differ from row to row, low tiles skip more of the others.
   const bool skips_by_row = chain->visible_from.def &&
                             sp_loops_used(chain->visible_from) >> greatest(chain->count - 2, 0);
-  if (skips_by_row) rows = sp_slot_of(p, LEAST_TILE_ROWS);
+  if (skips_by_row) {
+    rows = sp_slot_at_least(p, sp_slot_ceiling(p, keys, sp_slot_of(p, 4)), LEAST_SKIPPING_ROWS);
+    rows = sp_slot_op(p, PLAN_MIN, rows, sp_slot_of(p, LEAST_TILE_ROWS));
+  }
   rows = sp_slot_op(p, PLAN_MIN, rows, sp_slot_of(p, MOST_TILE_ROWS));
   sp_set_symbol_slot(p, chain->symbols[chain->count], keys);
   sp_set_symbol_slot(p, chain->tiles[chain->count], row);

@@ -41,6 +41,11 @@ static sp_launch plan_sort(sp_planner *p, const sp_job *job, int *scratch) {
   return (sp_launch){ROUTINE_SORT, SP_ADD_RECORD(p, record)};
 }
 
+static sp_scatter_mode scatter_mode(const sp_def *def) {
+  if (def->op) return def->op == SP_OP_MAXIMUM ? KEEPS_LARGEST : KEEPS_SMALLEST;
+  return def->adds ? KEEPS_SUM : KEEPS_LAST;
+}
+
 static sp_launch plan_scatter(sp_planner *p, const sp_job *job) {
   const sp_def *def = job->def;
   const sp_view indices = def->operands.items[1];
@@ -49,7 +54,8 @@ static sp_launch plan_scatter(sp_planner *p, const sp_job *job) {
   const sp_scatter_launch record = {
       plan_lines(p, def->dtype, indices.domain, def->axis, memories),
       .index_type = sp_plan_type_of(indices.def->dtype),
-      .target_length = sp_slot_for_dim(p, def->shape->extents[def->axis]), .adds = def->adds};
+      .target_length = sp_slot_for_dim(p, def->shape->extents[def->axis]),
+      .mode = scatter_mode(def)};
   return (sp_launch){ROUTINE_SCATTER, SP_ADD_RECORD(p, record)};
 }
 

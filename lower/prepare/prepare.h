@@ -4,6 +4,8 @@
 
 #include "lower/graph/graph.h"
 
+// A scatter of sorted values keeps the largest or the smallest, and needs no sort.
+void sp_drop_sorts_of_scatters(sp_graph *g);
 // A sort or a fold of which only a part is read computes only that part.
 void sp_crop(sp_graph *g);
 // A sum of a contraction becomes part of its depth.

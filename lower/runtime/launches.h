@@ -215,9 +215,12 @@ typedef struct {
 
 enum { OF_INDICES, OF_VALUES, OF_TARGET };
 
+// What stays of the values that go to one place. Only a sum includes the old element.
+typedef enum { KEEPS_LAST, KEEPS_SUM, KEEPS_LARGEST, KEEPS_SMALLEST } sp_scatter_mode;
+
 typedef struct {
   sp_lines lines;
-  i32 index_type, target_length, adds;
+  i32 index_type, target_length, mode;
 } sp_scatter_launch;
 
 // ---- The rest

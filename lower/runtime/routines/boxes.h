@@ -110,16 +110,16 @@ static void run_staged_tile(open_kernel *k) {
   const sp_staged_access *staged = RECORDS(w, sp_staged_access, k->record->staged);
   const i64 top = k->first[k->rank - 2], rows = k->last[k->rank - 2] - top;
   const i64 left = k->first[k->rank - 1], columns = k->last[k->rank - 1] - left;
-  word_matrix tiles[MOST_STAGED];
+  word_matrix copies[MOST_STAGED];
   for (int i = 0; i < k->record->staged.count; i++) {
-    char *tile = pointer_at(w, w->words[k->record->pointers.first + staged[i].kernel_pointer]);
-    tiles[i] = (word_matrix){(word *)tile, STAGED_STRIDE, 1};
-    k->pointers[staged[i].kernel_pointer] = moved(tile, -4 * (top * STAGED_STRIDE + left));
-    if (!staged[i].is_written) copy_words(tiles[i], staged_memory(k, &staged[i]), rows, columns);
+    char *copy = pointer_at(w, w->words[k->record->pointers.first + staged[i].kernel_pointer]);
+    copies[i] = (word_matrix){(word *)copy, STAGED_STRIDE, 1};
+    k->pointers[staged[i].kernel_pointer] = moved(copy, -4 * (top * STAGED_STRIDE + left));
+    if (!staged[i].is_written) copy_words(copies[i], staged_memory(k, &staged[i]), rows, columns);
   }
   k->function(&k->call);
   for (int i = 0; i < k->record->staged.count; i++) {
-    if (staged[i].is_written) copy_words(staged_memory(k, &staged[i]), tiles[i], rows, columns);
+    if (staged[i].is_written) copy_words(staged_memory(k, &staged[i]), copies[i], rows, columns);
   }
 }
 

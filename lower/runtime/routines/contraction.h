@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lower/runtime/routines/axes.h"
+#include "lower/runtime/routines/band.h"
 #include "lower/runtime/routines/boxes.h"
 #include "lower/runtime/routines/narrow_tile.h"
 #include "lower/runtime/routines/packing.h"
@@ -15,8 +16,10 @@ enum {
   MOST_COLUMNS = 2048,
   B_BLOCK_BYTES = 256 << 10,
   FEW_TILE_ROWS = 2 * TILE_ROWS,  // With no more rows, packing B costs as much as using it.
-  THIN_DEPTH = 32,                // Rows of B that are then read side by side.
-  NEAR_BYTES = 512,               // Rows of B this close are as good as packed.
+  SWAPPED_ROWS = 48,  // With no more rows, transposing A and C costs less than transposing B.
+  TINY_SIDE = 8,
+  ALIASING_BYTES = 2048,
+  THIN_DEPTH = 32,  // Rows of B that are then read side by side.
 };
 
 typedef enum {
@@ -24,7 +27,9 @@ typedef enum {
   B_IN_PLACE,
   B_NEEDS_PACKING,
   B_NEEDS_WIDENING,
-  B_STAYS_NARROW
+  B_STAYS_NARROW,
+  B_SWAPS_WITH_A,
+  B_IS_TINY,
 } b_source;
 
 typedef struct {
@@ -74,45 +79,6 @@ INLINE const i64 *offsets_for(offset_table *table, const flat_axes *axes, int x,
   table->first = range.first;
   table->count = range.count;
   return table->offsets;
-}
-
-// Returns how many bytes of the columns it did, and moves `t` past them.
-INLINE i64 multiply_flat(i32 kind, tile *t, i64 rows, i64 bytes) {
-  enum { FETCH_AHEAD = 256 };  // The CPU itself fetches ahead down a packed panel.
-  if (rows > FLAT_ROWS) return 0;
-  const i64 width = (i64)FLAT_VECTORS(rows) * VECTOR_BYTES, whole = bytes & -width;
-  t->last_words = LANES;
-  t->b_ahead = t->b_step == PANEL_BYTES ? 0 : FETCH_AHEAD;
-  for (i64 at = 0; at < whole; at += width, t->c += width, t->b += width / PANEL_BYTES * t->b_panel)
-    flat_tiles[kind][rows - 1](t);
-  return whole;
-}
-
-// The rows are shared evenly among the fewest tiles, since a low tile is slow. Each of the first
-// tiles fetches one of the panels that come next.
-static void multiply_band(i32 kind, tile t, i64 rows, i64 bytes) {
-  const i64 *const a_rows = t.a_rows, *const c_rows = t.c_rows;
-  const char *const b = t.b;
-  const i64 strips = divide_up(rows, TILE_ROWS), low = (i32)rows / (i32)strips;
-  const i64 tall = rows - low * strips, next = divide_up(TILE_BYTES, PANEL_BYTES);
-  for (i64 at = multiply_flat(kind, &t, rows, bytes); at < bytes;
-       at += TILE_BYTES, t.c += TILE_BYTES) {
-    i64 width = least(TILE_BYTES, bytes - at), vectors = divide_up(width, VECTOR_BYTES);
-    tile_function *const *by_height = &tiles[((i64)kind * TILE_VECTORS + vectors - 1) * TILE_ROWS];
-    t.b = b + at / PANEL_BYTES * t.b_panel + at % PANEL_BYTES;
-    t.last_words = (width - (vectors - 1) * VECTOR_BYTES) / 4;
-    const i64 following =
-        t.b_next && at + TILE_BYTES >= bytes ? t.b_next - (t.b - b) : next * t.b_panel;
-    t.a_rows = a_rows;
-    t.c_rows = c_rows;
-    for (i64 strip = 0; strip < strips; strip++) {
-      i64 height = low + (strip < tall);
-      t.b_ahead = strip < next ? following + strip * t.b_panel : 0;
-      by_height[height - 1](&t);
-      t.a_rows += height;
-      t.c_rows += height;
-    }
-  }
 }
 
 static void pack_b(const multiplier *m, tile *t, interval columns, interval depth) {
@@ -251,8 +217,82 @@ INLINE interval next_block(interval all, i64 done, i64 most) {
   return (interval){all.first + done, least(most, all.count - done)};
 }
 
+// The transposed product, for few rows: A is packed in place of the far larger B, and the sums are
+// transposed back.
+static void multiply_swapped(const multiplier *m, interval rows, interval columns) {
+  const contraction *job = m->job;
+  contraction_scratch *s = m->scratch;
+  const i64 *b_columns = offsets_for(&s->b_columns, &job->columns, OF_B, columns);
+  for (i64 k = 0; k < job->depth.count; k += job->block_depth) {
+    const interval depth = next_block((interval){0, job->depth.count}, k, job->block_depth);
+    pack_panels(s->b_block, &(sp_scattered_block){
+                                .at = m->pointers[OF_A],
+                                .depth_offsets = offsets_for(&s->a_depth, &job->depth, OF_A, depth),
+                                .column_offsets = offsets_for(&s->a_rows, &job->rows, OF_A, rows),
+                                .depth = depth.count,
+                                .columns = rows.count,
+                                .element_bytes = 4});
+    tile t = {.a = m->pointers[OF_B],
+              .a_depth = offsets_for(&s->b_depth, &job->depth, OF_B, depth),
+              .depth = depth.count,
+              .b = s->b_block,
+              .b_step = PANEL_BYTES,
+              .b_panel = panel_stride(depth.count),
+              .c_rows = s->copy_rows,
+              .adds = k > 0};
+    for (i64 top = 0; top < columns.count; top += BAND_ROWS) {
+      t.a_rows = b_columns + top;
+      t.c = s->a_copy + top * SWAPPED_ROWS * 4;
+      multiply_band(TILE_F32, t, least(BAND_ROWS, columns.count - top), 4 * rows.count);
+    }
+  }
+  transpose_words((word *)s->c_block, EPILOGUE_STRIDE, (word *)s->a_copy, SWAPPED_ROWS,
+                  columns.count, rows.count);
+  if (m->epilogue) {
+    run_epilogue(m, s->c_block, rows, columns);
+    return;
+  }
+  const i64 *c_rows = offsets_for(&s->c_rows, &job->rows, OF_C, rows);
+  for (i64 i = 0; i < rows.count; i++)
+    __builtin_memcpy(m->pointers[OF_C] + c_rows[i] + 4 * columns.first,
+                     s->c_block + i * EPILOGUE_STRIDE * 4, 4 * (u64)columns.count);
+}
+
+// All of B fits a few vectors, so packing it and calling a tile would cost more than the product.
+static void multiply_tiny(const multiplier *m, interval rows, interval columns) {
+  const contraction *job = m->job;
+  contraction_scratch *s = m->scratch;
+  const interval depth = {0, job->depth.count};
+  const i64 *a_rows = offsets_for(&s->a_rows, &job->rows, OF_A, rows);
+  const i64 *c_rows = m->epilogue ? s->block_rows : offsets_for(&s->c_rows, &job->rows, OF_C, rows);
+  const i64 *a_depth = offsets_for(&s->a_depth, &job->depth, OF_A, depth);
+  const i64 *b_depth = offsets_for(&s->b_depth, &job->depth, OF_B, depth);
+  const i64 stride = last_stride(&job->columns, OF_B) / 4, n = columns.count;
+  char *const c = m->epilogue ? s->c_block : m->pointers[OF_C];
+  vf32 terms[TINY_SIDE];
+  for (i64 k = 0; k < depth.count; k++)
+    terms[k] = load_f32(m->pointers[OF_B] + b_depth[k], 0, stride, n);
+  for (i64 i = 0; i < rows.count; i++) {
+    const char *const a = m->pointers[OF_A] + a_rows[i];
+    vf32 sum = {0};
+    for (i64 k = 0; k < depth.count; k++)
+      sum = FMA_F32(splat_from(TILE_F32, a + a_depth[k]), terms[k], sum);
+    store_f32(c + c_rows[i], 0, 1, n, sum);
+  }
+  if (m->epilogue) run_epilogue(m, c, rows, columns);
+}
+
 static void multiply_matrix(const multiplier *m, interval all_rows, interval all_columns) {
   const contraction *job = m->job;
+  if (job->source == B_IS_TINY) {
+    if (all_columns.count) multiply_tiny(m, all_rows, all_columns);
+    return;
+  }
+  if (job->source == B_SWAPS_WITH_A) {
+    for (i64 j = 0; all_rows.count && j < all_columns.count; j += EPILOGUE_COLUMNS)
+      multiply_swapped(m, all_rows, next_block(all_columns, j, EPILOGUE_COLUMNS));
+    return;
+  }
   const interval all_depth = {0, job->depth.count};
   const i64 panel = PANEL_BYTES / job->bytes;
   const i64 block_rows =
@@ -291,6 +331,8 @@ static void prepare_scratch(const contraction *job, contraction_scratch *s, int 
   for (i64 i = 0; has_epilogue && i < least(job->rows.count, BLOCK_ROWS); i++)
     s->block_rows[i] = i * EPILOGUE_STRIDE * job->bytes;
   for (i64 i = 0; job->copies_a && i < BAND_ROWS; i++) s->copy_rows[i] = i * job->bytes;
+  for (i64 i = 0; job->source == B_SWAPS_WITH_A && i < BAND_ROWS; i++)
+    s->copy_rows[i] = i * SWAPPED_ROWS * 4;
   for (i64 k = 0; job->copies_a && k < job->block_depth; k++)
     s->copy_depth[k] = k * BAND_ROWS * job->bytes;
 }
@@ -329,6 +371,21 @@ static void multiply_share(const sp_worker *w, const void *data, int share, int 
   }
 }
 
+static int is_tiny(const contraction *job) {
+  return job->record->kind == TILE_F32 && !job->adds && job->columns.rank == 1 &&
+         job->columns.count <= LANES && job->rows.count <= TINY_SIDE &&
+         job->depth.count <= TINY_SIDE;
+}
+
+// The order of B's terms in memory would make its packing a transposition.
+static int swapping_pays(const contraction *job) {
+  const i64 rows = job->rows.count;
+  return job->record->kind == TILE_F32 && !job->adds && rows > FLAT_ROWS && rows <= SWAPPED_ROWS &&
+         2 * rows <= least(job->depth.count, job->columns.count) &&
+         last_stride(&job->depth, OF_B) == job->bytes &&
+         last_stride(&job->columns, OF_B) != job->bytes;
+}
+
 static b_source choose_source(const contraction *job) {
   if (job->record->form == B_NARROW) {
     const int has_few_rows = job->rows.count <= FEW_TILE_ROWS;
@@ -336,12 +393,16 @@ static b_source choose_source(const contraction *job) {
                                                                      : B_NEEDS_WIDENING;
   }
   if (job->record->form != B_AS_IT_LIES) return B_IS_PACKED;
+  if (is_tiny(job)) return B_IS_TINY;
+  if (swapping_pays(job)) return B_SWAPS_WITH_A;
   if (job->columns.rank > 1 || job->depth.rank > 1 ||
       last_stride(&job->columns, OF_B) != job->bytes)
     return B_NEEDS_PACKING;
   i64 step = last_stride(&job->depth, OF_B);
   int is_near = greatest(step, -step) <= NEAR_BYTES;
-  return is_near || job->rows.count <= FEW_TILE_ROWS ? B_IN_PLACE : B_NEEDS_PACKING;
+  // Rows that all fall in a few sets of the cache are lost before the next strip reads them.
+  const i64 few = step % ALIASING_BYTES ? 2 * FEW_TILE_ROWS : FEW_TILE_ROWS;
+  return is_near || job->rows.count <= few ? B_IN_PLACE : B_NEEDS_PACKING;
 }
 
 static void choose_blocks(contraction *job) {
@@ -349,14 +410,13 @@ static void choose_blocks(contraction *job) {
   const i64 depth = job->depth.count, words = job->bytes / 4;
   job->source = choose_source(job);
   job->copies_a = job->record->kind < TILE_QUADS && job->source != B_STAYS_NARROW &&
-                  job->rows.rank == 1 && last_stride(&job->rows, OF_A) == job->bytes &&
+                  job->source != B_SWAPS_WITH_A && job->rows.rank == 1 &&
+                  last_stride(&job->rows, OF_A) == job->bytes &&
                   last_stride(&job->depth, OF_A) > NEAR_BYTES && job->rows.count > TILE_ROWS &&
                   job->columns.count * job->bytes > 2L * TILE_BYTES;
-  i64 most = MOST_DEPTH /
-             (job->source == B_IS_PACKED || job->source == B_STAYS_NARROW ? 1
-              : job->copies_a                                             ? 4
-                                                                          : 2) /
-             words;
+  const int b_streams =
+      job->source == B_IS_PACKED || job->source == B_STAYS_NARROW || job->source == B_SWAPS_WITH_A;
+  i64 most = MOST_DEPTH / (b_streams ? 1 : job->copies_a ? 4 : 2) / words;
   if (job->source == B_IN_PLACE && last_stride(&job->depth, OF_B) > NEAR_BYTES) most = THIN_DEPTH;
   job->block_depth =
       depth <= most ? greatest(depth, 1) : round_up(divide_up(depth, divide_up(depth, most)), 16);

@@ -7,18 +7,32 @@
 
 enum { MOST_SCATTERED = 4096 };
 
-INLINE void put_value(i32 type, int adds, char *target, i64 at, sp_total x) {
-  if (adds && type == TYPE_F32) {
+// Of equal values the later stays, and a NaN beats any number.
+INLINE int replaces(i32 type, i32 mode, sp_total x, sp_total old) {
+  if (!is_real(type))
+    return mode == KEEPS_LARGEST ? x.integer >= old.integer : x.integer <= old.integer;
+  return (mode == KEEPS_LARGEST ? x.real >= old.real : x.real <= old.real) |
+         __builtin_isnan(x.real);
+}
+
+INLINE void put_value(i32 type, i32 mode, char *target, i64 at, sp_total x) {
+  if (mode == KEEPS_LAST) {
+    put(type, target, at, x);
+  } else if (mode != KEEPS_SUM) {
+    const sp_total old = get(type, target, at);
+    const i64 mask = -(i64)replaces(type, mode, x, old);  // A branch would often be mispredicted.
+    put(type, target, at, (sp_total){.integer = (x.integer & mask) | (old.integer & ~mask)});
+  } else if (type == TYPE_F32) {
     ((float *)target)[at] += (float)x.real;
   } else {
-    put(type, target, at, adds ? combine(COMBINE_ADD, type, get(type, target, at), x) : x);
+    put(type, target, at, combine(COMBINE_ADD, type, get(type, target, at), x));
   }
 }
 
 // Copies need only an element's size, and as integers they keep every bit of a NaN.
-INLINE i32 type_to_move(const sp_scatter_launch *record) {
-  if (record->adds || !is_real(record->lines.type)) return record->lines.type;
-  return record->lines.type == TYPE_F32 ? TYPE_I32 : TYPE_I64;
+INLINE i32 type_to_move(i32 type, i32 mode) {
+  if (mode != KEEPS_LAST || !is_real(type)) return type;
+  return type == TYPE_F32 ? TYPE_I32 : TYPE_I64;
 }
 
 // One run of elements, each with an index of its own: a line, or one place of many lines.
@@ -29,66 +43,68 @@ typedef struct {
   i64 size, stride;  // Of the target's line.
 } scatter_run;
 
-INLINE void scatter_each(i32 type, i32 index_type, int adds, scatter_run r) {
+INLINE void scatter_each(i32 type, i32 index_type, i32 mode, scatter_run r) {
   for (i64 i = 0; i < r.count; i++) {
     i64 index = get(index_type, r.indices, i * r.index_step).integer;
     index += index < 0 ? r.size : 0;
     if ((u64)index >= (u64)r.size) continue;
-    put_value(type, adds, r.target, i * r.target_step + index * r.stride,
+    put_value(type, mode, r.target, i * r.target_step + index * r.stride,
               get(type, r.values, i * r.value_step));
   }
 }
 
 // The next slice is fetched meanwhile.
-INLINE void scatter_slice(i32 type, int adds, scatter_run r, i64 index, i64 next_index) {
+INLINE void scatter_slice(i32 type, i32 mode, scatter_run r, i64 index, i64 next_index) {
   i64 i = 0;
   index += index < 0 ? r.size : 0;
   if ((u64)index >= (u64)r.size) return;
   char *target = r.target + index * r.stride * type_bytes(type);
-  if (!adds && r.value_step == 1 && r.target_step == 1) {
+  if (mode == KEEPS_LAST && r.value_step == 1 && r.target_step == 1) {
     __builtin_memcpy(target, r.values, (u64)(r.count * type_bytes(type)));
     return;
   }
   const char *const next = moved(r.target, (i64)((u64)next_index * (u64)r.stride * 4));
-  for (; type == TYPE_F32 && r.target_step == 1 && i + LANES <= r.count; i += LANES) {
+  for (; type == TYPE_F32 && mode == KEEPS_SUM && r.target_step == 1 && i + LANES <= r.count;
+       i += LANES) {
     prefetch(next, 4 * i);
     store_f32(
         target, i, 1, LANES,
         load_f32(target, i, 1, LANES) + load_f32(r.values, i * r.value_step, r.value_step, LANES));
   }
   for (; i < r.count; i++)
-    put_value(type, adds, target, i * r.target_step, get(type, r.values, i * r.value_step));
+    put_value(type, mode, target, i * r.target_step, get(type, r.values, i * r.value_step));
 }
 
 // Each index moves a slice of lines that lie side by side.
-INLINE void scatter_slices(i32 type, const line_set *set, scatter_run r) {
+INLINE void scatter_slices(i32 type, i32 mode, const line_set *set, scatter_run r) {
   const sp_scatter_launch *record = set->record;
-  const i32 index_type = record->index_type, adds = record->adds;
+  const i32 index_type = record->index_type;
   const i64 length = set->length, index_step = set->along[OF_INDICES];
   const i64 value_bytes = set->along[OF_VALUES] * set->bytes[OF_VALUES];
   for (i64 i = 0; i < length; i++, r.values = moved(r.values, value_bytes)) {
     const i64 next = get(index_type, r.indices, least(i + 1, length - 1) * index_step).integer;
-    scatter_slice(type, adds, r, get(index_type, r.indices, i * index_step).integer, next);
+    scatter_slice(type, mode, r, get(index_type, r.indices, i * index_step).integer, next);
   }
 }
 
-INLINE void scatter(i32 type, const sp_scatter_launch *record, scatter_run r) {
-  if (record->index_type == TYPE_I64 && record->adds) {
-    scatter_each(type, TYPE_I64, 1, r);
-  } else if (record->index_type == TYPE_I64) {
-    scatter_each(type, TYPE_I64, 0, r);
+INLINE void scatter(i32 type, i32 mode, i32 index_type, scatter_run r) {
+  if (index_type == TYPE_I64 && mode == KEEPS_SUM) {
+    scatter_each(type, TYPE_I64, KEEPS_SUM, r);
+  } else if (index_type == TYPE_I64 && mode == KEEPS_LAST) {
+    scatter_each(type, TYPE_I64, KEEPS_LAST, r);
+  } else if (index_type == TYPE_I64 && type == TYPE_F32) {
+    scatter_each(TYPE_F32, TYPE_I64, mode == KEEPS_LARGEST ? KEEPS_LARGEST : KEEPS_SMALLEST, r);
   } else {
-    scatter_each(type, TYPE_I32, record->adds, r);
+    scatter_each(type, index_type, mode, r);
   }
 }
 
-static void scatter_share(const sp_worker *w, const void *job, int share, int shares) {
-  const line_set *set = job;
+static void scatter_lines(const sp_worker *w, const line_set *set, i32 mode, line_group g) {
   const sp_scatter_launch *record = set->record;
+  const i32 type = type_to_move(record->lines.type, mode);
   const int together = lie_side_by_side(set, OF_TARGET);
   const i64 *inner = together ? set->apart : set->along;
-  for (line_group g = share_of_lines(set, share, shares);
-       take_lines(set, together ? MOST_SCATTERED : 1, &g);) {
+  while (take_lines(set, together ? MOST_SCATTERED : 1, &g)) {
     scatter_run r = {.indices = g.at[OF_INDICES],
                      .values = g.at[OF_VALUES],
                      .target = g.at[OF_TARGET],
@@ -99,15 +115,24 @@ static void scatter_share(const sp_worker *w, const void *job, int share, int sh
                      .size = w->slots[record->target_length],
                      .stride = set->along[OF_TARGET]};
     if (together && r.index_step == 0) {
-      FOR_TYPE(type_to_move(record), scatter_slices, set, r);
+      FOR_TYPE(type, scatter_slices, mode, set, r);
       continue;
     }
     for (i64 i = 0; i < (together ? set->length : 1); i++) {
-      FOR_TYPE(type_to_move(record), scatter, record, r);
+      FOR_TYPE(type, scatter, mode, record->index_type, r);
       r.indices = moved(r.indices, set->along[OF_INDICES] * set->bytes[OF_INDICES]);
       r.values = moved(r.values, set->along[OF_VALUES] * set->bytes[OF_VALUES]);
     }
   }
+}
+
+// An extreme starts from any of its values, so that the old element takes no part.
+static void scatter_share(const sp_worker *w, const void *job, int share, int shares) {
+  const line_set *set = job;
+  const i32 mode = ((const sp_scatter_launch *)set->record)->mode;
+  const line_group lines = share_of_lines(set, share, shares);
+  if (mode == KEEPS_LARGEST || mode == KEEPS_SMALLEST) scatter_lines(w, set, KEEPS_LAST, lines);
+  scatter_lines(w, set, mode, lines);
 }
 
 static void run_scatter(const sp_worker *w, const void *data) {

@@ -32,6 +32,7 @@ typedef struct {
   char *c;
   const i64 *c_rows;
   i64 last_words;  // How much of the last vector is stored.
+  i64 more_bytes;  // Of the further tiles to its right that the same call does.
   int adds;
 } tile;
 
@@ -90,9 +91,8 @@ INLINE vf32 add_as(i32 kind, vf32 a, vf32 b) {
 #define EACH_ROW UNROLLED_FOR (i64 i = 0; i < rows; i++)
 #define EACH_VECTOR UNROLLED_FOR (i64 j = 0; j < vectors; j++)
 
-INLINE void store_sums(i32 kind, int rows, int vectors, const tile *t,
+INLINE void store_sums(i32 kind, int rows, int vectors, const tile *t, char *c,
                        vf32 sums[TILE_ROWS][MOST_VECTORS]) {
-  char *const c = t->c;
   const i64 *const offsets = t->c_rows, last = t->last_words;
   if (t->adds) {
     EACH_ROW EACH_VECTOR {
@@ -131,21 +131,20 @@ INLINE void add_term(i32 kind, int rows, int vectors, const char *const *a, i64 
 
 // Where another thread shares the core, every instruction counts. So the tiles that do most of the
 // work take several terms a turn, unless they have something to fetch.
-INLINE void multiply_tile(i32 kind, int rows, int vectors, const tile *t) {
+INLINE void multiply_tile(i32 kind, int rows, int vectors, const tile *t, const char *const *a,
+                          const char *b, char *c) {
   enum { TERMS_A_TURN = 4 };
   vf32 sums[TILE_ROWS][MOST_VECTORS];
-  const char *a[TILE_ROWS], *b = t->b;
   const i64 step = t->b_step, ahead = t->b_ahead, panel = t->b_panel;
   const i64 fetched = rows <= FLAT_ROWS ? divide_up((i64)vectors * VECTOR_BYTES, PANEL_BYTES) : 1;
   const i64 *k = t->a_depth, *const end = k + t->depth;
   EACH_ROW {
-    a[i] = t->a + t->a_rows[i];
-    __asm__("" : "+r"(a[i]));  // Or GCC adds t->a to each term's offset.
-    prefetch(t->c, t->c_rows[i]);
+    if (!t->more_bytes) prefetch(c, t->c_rows[i]);
     EACH_VECTOR sums[i][j] = (vf32){0};
   }
-  if (kind != TILE_I32 && vectors > 1 && rows > FLAT_ROWS && !ahead) {
-    for (const i64 *const stop = end - t->depth % TERMS_A_TURN; k < stop; k += TERMS_A_TURN) {
+  if (kind != TILE_I32 && (vectors > 1 || rows == TILE_ROWS) && rows > FLAT_ROWS && !ahead) {
+    for (const i64 *const stop = end - (t->depth & (TERMS_A_TURN - 1)); k < stop;
+         k += TERMS_A_TURN) {
       UNROLLED_FOR (int turn = 0; turn < TERMS_A_TURN; turn++, b += step)
         add_term(kind, rows, vectors, a, k[turn], b, panel, sums);
     }
@@ -155,7 +154,18 @@ INLINE void multiply_tile(i32 kind, int rows, int vectors, const tile *t) {
       __builtin_prefetch(b + ahead + line * panel, 0, 2);
     add_term(kind, rows, vectors, a, *k, b, panel, sums);
   }
-  store_sums(kind, rows, vectors, t, sums);
+  store_sums(kind, rows, vectors, t, c, sums);
+}
+
+INLINE void multiply_tiles(i32 kind, int rows, int vectors, const tile *t) {
+  const char *a[TILE_ROWS];
+  EACH_ROW {
+    a[i] = t->a + t->a_rows[i];
+    __asm__("" : "+r"(a[i]));  // Or GCC adds t->a to each term's offset.
+  }
+  for (u64 at = 0; at <= (u64)t->more_bytes; at += (u64)vectors * VECTOR_BYTES)
+    multiply_tile(kind, rows, vectors, t, a,
+                  t->b + (i64)(at / PANEL_BYTES) * t->b_panel + at % PANEL_BYTES, t->c + at);
 }
 
 // f(name, rows, vectors) for each shape of tile, in the order of a table [vectors][rows].
@@ -175,7 +185,7 @@ INLINE void multiply_tile(i32 kind, int rows, int vectors, const tile *t) {
 #define USES_NARROW_WEIGHTS (USED_TILE_KINDS & 1 << TILE_KINDS)
 #define DEFINE_TILE(kind, rows, vectors)                         \
   OUTLINE void tile_##kind##_##rows##_##vectors(const tile *t) { \
-    multiply_tile(kind, rows, vectors, t);                       \
+    multiply_tiles(kind, rows, vectors, t);                      \
   }
 #define NAME_TILE(kind, rows, vectors) \
   (USED_TILE_KINDS & 1 << (kind) ? tile_##kind##_##rows##_##vectors : 0),

@@ -22,6 +22,9 @@ static const struct {
     {4, 4 * ROW + 2 * SCALAR, WITH_GRADIENT, "%x: f32[n, d], %labels: i64[n]",
      "%y = cross_entropy(%x, %labels); return %y"},
     {1, 0, FORWARD, "%x: f32[n, d]", "%y = argmax(%x, axis=1); return %y"},
+    {1, 0, FORWARD, "%x: f32[n, c, h], %w: f32[c], %b: f32[c]",
+     "%y = group_norm(%x, %w, %b, groups=2); return %y"},
+    {1, 0, FORWARD, "%x: f32[n, c, h, w]", "%y = adaptive_avg_pool(%x, sizes=1); return %y"},
     // Movement
     {1, 0, WITH_GRADIENT, "%x: f32[n, 2 * d]",
      "%a, %b = split(%x, num=2, axis=1); %y = swiglu(%a, %b); return %y"},

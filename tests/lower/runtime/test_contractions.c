@@ -43,6 +43,18 @@ ParameterizedTest(const int *number, contractions, cover_every_remainder) {
     expect_at(&c, large[i][0], large[i][1], large[i][2], body);
 }
 
+// Few rows against a transposed B, whose depth may take several blocks.
+Test(contractions, swap_their_operands_at_every_remainder) {
+  static const char *const ends[] = {"return %p", "%y = relu(%p); return %y"};
+  for (int i = 0; i < SP_COUNT(ends); i++) {
+    const contenders c = compile_contenders(
+        parse("%a: f32[n, k], %b: f32[m, k]",
+              text_of("%%t = transpose(%%b, perm=[1, 0]); %%p = matmul(%%a, %%t); %s", ends[i])));
+    for (int n = 3; n <= 49; n++) expect_at(&c, n, 2 * n + n % 5, 100 + 7 * n, ends[i]);
+    expect_at(&c, 9, 2101, 531, ends[i]);
+  }
+}
+
 Test(contractions, read_weights_that_were_packed_once) {
   static const int shapes[][2] = {{1, 16},  {2, 17},  {7, 31},   {16, 48},
                                   {33, 65}, {5, 300}, {1100, 18}};

@@ -1,4 +1,6 @@
 // Programs at sizes that reach the faster paths of kernels and routines, and their remainders.
+#include <string.h>
+
 #include "base/arena.h"
 #include "tests/support/agreement.h"
 
@@ -10,6 +12,31 @@ static const struct {
     {"%x: f32[n, d], %z: f32[n, d]",
      "%a = tanh(%z); %y = linear_scan(%a, %x, axis=1)",
      {"n=35 d=77", "n=16 d=32"}},
+    // Scans in scalar registers: short lines, few lines, and lines side by side.
+    {"%x: f32[n, d]", "%y = cumsum(%x, axis=1)", {"n=1031 d=3", "n=1 d=999", "n=6 d=31"}},
+    {"%x: f64[n, d], %z: f64[n, d]",
+     "%a = tanh(%z); %y = linear_scan(%a, %x, axis=0)",
+     {"n=67 d=3", "n=33 d=7", "n=130 d=601"}},
+    {"%x: f64[n, d]", "%p = cummax(%x, axis=1); %y = cumsum(%p, axis=0)", {"n=70 d=5", "n=5 d=70"}},
+    // Unrolled loops, and what is left after them.
+    {"%x: f32[n, d]", "%y = sum(%x, axis=1)", {"n=3 d=64", "n=2 d=157", "n=2 d=4203"}},
+    {"%x: f32[n, d]",
+     "%h = mul(%x, 0.1); %e = exp(%h); %y = prod(%e, axis=1)",
+     {"n=3 d=64", "n=2 d=157"}},
+    {"%x: f16[n], %z: f16[n]", "%y = mul(%x, %z)", {"n=64", "n=157"}},
+    // A few sums down long columns.
+    {"%x: f32[b, n, 3]", "%y = softmax(%x, axis=1)", {"b=2 n=1", "b=3 n=77", "b=1 n=40001"}},
+    // Broadcasts that the run decides: their loops merge, and their gradients have three forms.
+    {"%x: f32[n, h, w], %z: f32[m, k, j]",
+     "%y = mul(%x, %z)",
+     {"n=3 h=5 w=27 m=3 k=5 j=27", "n=3 h=5 w=27 m=3 k=1 j=1", "n=1 h=5 w=27 m=3 k=1 j=27"}},
+    {"%x: f32[n, h, w], %z: f32[m, k, j]",
+     "%y = mul(%x, %z)",
+     {"n=0 h=5 w=7 m=1 k=5 j=7", "n=2 h=5 w=0 m=2 k=1 j=1", "n=40 h=1 w=1 m=40 k=70 j=131"}},
+    // Many tiny products, with an epilogue and without.
+    {"%a: f32[b, n, k], %b: f32[b, k, m]",
+     "%p = bmm(%a, %b); %y = tanh(%p)",
+     {"b=3001 n=3 k=4 m=2", "b=5 n=8 k=8 m=8", "b=5 n=2 k=0 m=3"}},
     // Rows that interleave.
     {"%x: f32[n, 3]", "%y = softmax(%x)", {"n=5", "n=257", "n=9001"}},
     {"%x: f64[n], %z: f64[n]", "%y = stack([%x, %z], axis=-1)", {"n=9", "n=512", "n=1031"}},
@@ -43,6 +70,32 @@ ParameterizedTest(const int *number, paths, agree_with_the_reference) {
       compile_contenders(keep(sp_grad(parse(cases[*number].parameters, body), 0, NULL)));
   for (int i = 0; i < SP_COUNT(cases->sizes) && cases[*number].sizes[i]; i++)
     expect_agreement(&c, cases[*number].sizes[i], body);
+}
+
+Test(paths, scatter_an_extreme_without_sorting) {
+  static const char *const types[] = {"f32", "f64", "i32", "i64"}, *const extremes[] = {"max",
+                                                                                        "min"};
+  for (int i = 0; i < SP_COUNT(types) * SP_COUNT(extremes); i++) {
+    const char *body = text_of(
+        "%%i = mod(%%j, 5); %%y = scatter_reduce(%%x, %%i, %%v, axis=%d, reduce=\"%s\", "
+        "include_self=false); return %%y",
+        i / 2 % 2, extremes[i % 2]);
+    sp_function *f = parse(
+        text_of("%%x: %s[n + 6, d + 6], %%j: i64[n, d], %%v: %s[n, d]", types[i / 2], types[i / 2]),
+        body);
+    cr_expect_null(strstr(lowered(f, NULL), "sort("), "%s", lowered(f, NULL));
+    const contenders c = compile_contenders(f);
+    expect_agreement(&c, "n=0 d=3", body);
+    expect_agreement(&c, "n=150 d=131", body);
+  }
+}
+
+Test(paths, keep_a_sort_that_is_not_of_the_scattered_values) {
+  sp_function *f = parse("%x: f32[n], %i: i64[k], %v: f32[k]",
+                         "%a = abs(%v); %o = argsort(%a); %j = take_along_axis(%i, %o, axis=0); %w "
+                         "= take_along_axis(%v, %o, axis=0);"
+                         "%y = put_along_axis(%x, %j, %w, axis=0); return %y");
+  expect_run(f, SP_BACKEND_INTERPRETER, "[0, 0]; [1, 1, 1]; [2, -3, 1]", "[0, -3]", "by magnitude");
 }
 
 Test(paths, clip_keeps_a_nan) {

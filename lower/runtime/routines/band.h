@@ -1,0 +1,69 @@
+// Covers a band of a contraction's rows with register tiles.
+#pragma once
+
+#include "lower/runtime/routines/tile.h"
+
+enum {
+  NEAR_BYTES = 512,  // Rows of B this close are as good as packed.
+  SHALLOW_DEPTH = 64,
+};
+
+// Returns how many bytes of the columns it did, and moves `t` past them.
+INLINE i64 multiply_flat(i32 kind, tile *t, i64 rows, i64 bytes) {
+  enum { FETCH_AHEAD = 256 };  // The CPU itself fetches ahead down a packed panel.
+  const i64 width = (i64)FLAT_VECTORS(rows) * VECTOR_BYTES, whole = bytes & -width;
+  t->last_words = LANES;
+  t->b_ahead = t->b_step == PANEL_BYTES ? 0 : FETCH_AHEAD;
+  for (i64 at = 0; at < whole; at += width, t->c += width, t->b += width / PANEL_BYTES * t->b_panel)
+    flat_tiles[kind][rows - 1](t);
+  return whole;
+}
+
+// With few terms, a call for each tile would cost as much as its sums. Each strip of rows then
+// sweeps the columns in one call, which also writes C in order. Returns as multiply_flat does.
+INLINE i64 multiply_shallow(i32 kind, tile *t, i64 rows, i64 bytes) {
+  const i64 whole = bytes & -(i64)greatest(TILE_BYTES, PANEL_BYTES),
+            strips = divide_up(rows, TILE_ROWS);
+  if (t->depth > SHALLOW_DEPTH || !whole || greatest(t->b_step, -t->b_step) > NEAR_BYTES) return 0;
+  tile strip = *t;
+  strip.last_words = LANES;
+  strip.more_bytes = whole - TILE_BYTES;
+  strip.b_ahead = 0;
+  for (i64 left = strips; left > 0; left--) {
+    const i64 height = (i32)(rows + left - 1) / (i32)left;
+    tiles[((i64)kind * TILE_VECTORS + TILE_VECTORS - 1) * TILE_ROWS + height - 1](&strip);
+    strip.a_rows += height;
+    strip.c_rows += height;
+    rows -= height;
+  }
+  t->c += whole;
+  return whole;
+}
+
+// The rows are shared evenly among the fewest tiles, since a low tile is slow. Each of the first
+// tiles fetches one of the panels that come next.
+static void multiply_band(i32 kind, tile t, i64 rows, i64 bytes) {
+  const i64 *const a_rows = t.a_rows, *const c_rows = t.c_rows;
+  const char *const b = t.b;
+  const i64 strips = divide_up(rows, TILE_ROWS), low = (i32)rows / (i32)strips;
+  const i64 tall = rows - low * strips, next = divide_up(TILE_BYTES, PANEL_BYTES);
+  i64 at = rows <= FLAT_ROWS ? multiply_flat(kind, &t, rows, bytes)
+                             : multiply_shallow(kind, &t, rows, bytes);
+  for (; at < bytes; at += TILE_BYTES, t.c += TILE_BYTES) {
+    i64 width = least(TILE_BYTES, bytes - at), vectors = divide_up(width, VECTOR_BYTES);
+    tile_function *const *by_height = &tiles[((i64)kind * TILE_VECTORS + vectors - 1) * TILE_ROWS];
+    t.b = b + at / PANEL_BYTES * t.b_panel + at % PANEL_BYTES;
+    t.last_words = (width - (vectors - 1) * VECTOR_BYTES) / 4;
+    const i64 following =
+        t.b_next && at + TILE_BYTES >= bytes ? t.b_next - (t.b - b) : next * t.b_panel;
+    t.a_rows = a_rows;
+    t.c_rows = c_rows;
+    for (i64 strip = 0; strip < strips; strip++) {
+      i64 height = low + (strip < tall);
+      t.b_ahead = strip < next ? following + strip * t.b_panel : 0;
+      by_height[height - 1](&t);
+      t.a_rows += height;
+      t.c_rows += height;
+    }
+  }
+}
