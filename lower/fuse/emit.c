@@ -6,6 +6,7 @@ enum {
   // independent accumulators, unless there are so many that they hide each other's.
   LIGHT_BODY = 12,
   MANY_TOTALS = 3,
+  HEAVY_BODY = 32,  // Above this cost per vector, a prefetch adds little to a loop.
   // The most outputs that one loop writes with non-temporal stores. Each takes a write-combining
   // buffer, and the CPU has few.
   MOST_STREAMS = 4,
@@ -218,21 +219,30 @@ static int pass_cost(const emitter *e, int pass) {
 }
 
 // Later passes over a row work from the cache, so the busiest of them fetches the next row
-// meanwhile.
-static void emit_prefetches(emitter *e, int pass) {
+// meanwhile. A single pass fetches only if it is heavy.
+static bool fetches_ahead(const emitter *e, int pass) {
   const sp_nest *nest = e->nest;
+  if (nest->outer_loops == 0 || nest->chain) return false;
+  if (nest->passes.count == 2)
+    return e->rank == 2 && !nest->is_epilogue && pass_cost(e, pass) > HEAVY_BODY;
   int busiest = 1;
   for (int other = 2; other < nest->passes.count; other++)
     busiest = pass_cost(e, other) > pass_cost(e, busiest) ? other : busiest;
-  for (int i = 0;
-       pass == busiest && nest->outer_loops > 0 && !nest->chain && i < nest->values.count; i++) {
+  return pass == busiest;
+}
+
+// In a single pass the CPU itself follows rows that adjoin, but not the sections of a split.
+static void emit_prefetches(emitter *e) {
+  const sp_nest *nest = e->nest;
+  for (int i = 0; i < nest->values.count; i++) {
     const sp_nest_value *value = nest->values.items[i];
     if (value->last_pass < 0 || !value->formula || value->formula->kind != SP_FORMULA_LOAD)
       continue;
     const sp_nest_access *access = value->access;
-    sp_dim along = access->strides[e->rank - 1];
-    if (!access->strides[nest->outer_loops - 1] || !along || !sp_dim_is(along, 1) ||
-        sp_is_packed(access->dtype))
+    sp_dim down = access->strides[nest->outer_loops - 1], along = access->strides[e->rank - 1];
+    if (!down || !along || !sp_dim_is(along, 1) || sp_is_packed(access->dtype)) continue;
+    if (nest->passes.count == 2 &&
+        (access->kind != SP_AT_MEMORY || down == nest->loops.extents[e->rank - 1]))
       continue;
     add(e, (sp_instruction){SP_DO_PREFETCH, value->type, .access = access_number(e, access),
                             .loop = nest->outer_loops - 1});
@@ -260,7 +270,7 @@ static void emit_pass(emitter *e, int pass) {
     const bool has_own_bound = nest->takes_whole_rows && loop == nest->outer_loops;
     add(e,
         (sp_instruction){SP_DO_LOOP, .loop = loop, .bound = has_own_bound ? e->rank + pass : loop});
-    if (loop + 1 == e->rank) emit_prefetches(e, pass);
+    if (loop + 1 == e->rank && fetches_ahead(e, pass)) emit_prefetches(e);
     emit_values(e, pass, loop + 1);
   }
   for (int i = 0; i < nest->sinks.count; i++) {

@@ -53,22 +53,35 @@ static void bench_tiny_call(void) {
   sp_function_free(f);
 }
 
-// The limit is symprim's own streaming copy, on two threads, of half the bytes that a step reads
-// and writes. Inputs whose data the step does not need still count.
-static void bench_against_limits(const char *name, const char *sizes) {
+// The limit of memory is symprim's own streaming copy, on two threads, of half the bytes that a
+// step reads and writes. Inputs whose data the step does not need still count. The limit of
+// arithmetic is what two cores would take if each ran as one does on a few rows that stay in its
+// cache.
+static void bench_against_limits(const char *name) {
+  enum { ROWS = 4096, CACHED_ROWS = 32 };
+  char sizes[80], few[80], length[48];
+  snprintf(sizes, sizeof sizes, "n == %d and m == %d and d == 768", ROWS, ROWS / 2 + 1);
+  snprintf(few, sizeof few, "n == %d and m == %d and d == 768", CACHED_ROWS, CACHED_ROWS / 2);
   sp_function *f = load_step(name), *copy = parse("func f(%x: f32[n]) {\nreturn %x\n}");
-  call dynamic = prepare(f, sizes, SP_BACKEND_NATIVE, 2);
+  call dynamic = prepare(f, sizes, SP_BACKEND_NATIVE, 2),
+       cached = prepare(f, few, SP_BACKEND_NATIVE, 1);
   sp_function_assume(f, sp_dim_parse(sp_function_shapes(f), sizes));
-  char length[48];
   snprintf(length, sizeof length, "n == %zu",
            (dynamic.input_bytes + dynamic.result_bytes) / 2 / sizeof(float));
   call fixed = prepare(f, sizes, SP_BACKEND_NATIVE, 2),
        stream = prepare(copy, length, SP_BACKEND_NATIVE, 2), pinned = dynamic;
   pinned.program = fixed.program;
-  double t[3];
-  time_in_turns(3, (timed[]){{run_call, &dynamic}, {run_call, &pinned}, {run_call, &stream}}, t);
-  printf("%-18s %7.0f us  %3.0f%% of a streaming copy's speed  static dims are %.2fx as fast\n",
-         name, t[0] * 1e6, 100 * t[2] / t[0], t[0] / t[1]);
+  double t[4];
+  time_in_turns(
+      4,
+      (timed[]){
+          {run_call, &dynamic}, {run_call, &pinned}, {run_call, &stream}, {run_call, &cached}},
+      t);
+  printf(
+      "%-18s %7.0f us  %3.0f%% of memory's limit  %3.0f%% of arithmetic's  static dims are %.2fx "
+      "as fast\n",
+      name, t[0] * 1e6, 100 * t[2] / t[0], 100 * t[3] * ROWS / CACHED_ROWS / 2 / t[0], t[0] / t[1]);
+  release(&cached);
   release(&dynamic);
   release(&fixed);
   release(&stream);
@@ -81,11 +94,8 @@ void bench_kernels(void) {
   bench_concat_grad();
   bench_tiny_call();
   puts("training steps at 4096 rows:");
-  bench_against_limits("concat", "n == 4096 and m == 2049 and d == 768");
-  bench_against_limits("lstm_cell", "n == 4096");
-  bench_against_limits("rotary", "n == 4096");
-  const char *const rows[] = {"swiglu",    "softmax",      "layer_norm", "residual_rms_norm",
-                              "bias_gelu", "cross_entropy"};
-  for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
-    bench_against_limits(rows[i], "n == 4096 and d == 768");
+  const char *const steps[] = {
+      "concat",     "lstm_cell",         "rotary",    "swiglu",       "softmax",
+      "layer_norm", "residual_rms_norm", "bias_gelu", "cross_entropy"};
+  for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) bench_against_limits(steps[i]);
 }
