@@ -80,12 +80,22 @@ static void count_operand(sp_fusion *fusion, sp_storage *reader, sp_view x) {
   if (!s->memory.region) reader->depth = (int)sp_greatest(reader->depth, s->depth + 1);
 }
 
+// Terms that are whole rows of a formula are better added as another kernel passes over them, as in
+// the gradient of what is broadcast over heads. Unrolled, they would read its operands again.
+static bool sums_many_rows(const sp_def *def, int64_t terms) {
+  const sp_view x = def->operands.items[0];
+  const int last = (int)x.domain->rank - 1;
+  return terms >= FULL_ROW / 2 && x.def->kind == SP_DEF_MAP && !def->may_fuse_product &&
+         !sp_has_windows(x) && !(def->reduced & SP_AXIS(last)) &&
+         sp_estimate(x.domain->extents[last]) >= FULL_ROW;
+}
+
 static bool try_to_unroll(const sp_graph *g, const sp_def *def, sp_storage *s) {
   const sp_domain *domain = def->operands.items[0].domain;
   sp_dim terms = sp_domain_count(g, domain, def->reduced);
   if (!def->shape->rank || !sp_is_constant(terms) || terms->constant < 1 ||
       terms->constant > MOST_TERMS || terms->constant * s->size > MOST_SIZE ||
-      !sp_has_short_rows(g, domain, def->reduced))
+      !sp_has_short_rows(g, domain, def->reduced) || sums_many_rows(def, terms->constant))
     return false;
   s->cost *= (int)terms->constant;
   s->size *= (int)terms->constant;
