@@ -10,7 +10,8 @@ enum {
   SEARCH_BUDGET = 256,
   RECENT_GROUPS = 4,
   MOST_CANDIDATES = 8,
-  NARROW_ROW = 8,  // Fewer sums than this are each taken as a row, with a stride.
+  FEW_COLUMNS = 8,
+  LONG_COLUMN = 64,
 };
 
 typedef struct {
@@ -37,9 +38,12 @@ static int append_loops(sp_loop_order *loops, int count, sp_axes which) {
   return count;
 }
 
-static bool is_narrow(const sp_graph *g, const sp_domain *domain, sp_axes loops) {
-  sp_dim count = sp_domain_count(g, domain, loops);
-  return sp_is_constant(count) && count->constant < NARROW_ROW;
+// A few sums down long columns are faster as rows with a stride.
+static bool has_few_long_columns(const sp_graph *g, const sp_domain *domain, sp_axes inner,
+                                 sp_axes reduced) {
+  sp_dim columns = sp_domain_count(g, domain, inner);
+  return sp_is_constant(columns) && columns->constant < FEW_COLUMNS &&
+         sp_estimate(sp_domain_count(g, domain, reduced)) >= LONG_COLUMN;
 }
 
 // Vectors run along the last loop, unless it is too short to fill them.
@@ -49,7 +53,7 @@ static void order_reduction(const sp_graph *g, request *r) {
   for (int loop = (int)r->domain->rank - 1; loop >= 0 && (kept & SP_AXIS(loop) || !inner); loop--)
     inner |= kept & SP_AXIS(loop);
   if (!kept || !sp_has_short_rows(g, r->domain, reduced) ||
-      (is_narrow(g, r->domain, inner) && !is_narrow(g, r->domain, reduced))) {
+      has_few_long_columns(g, r->domain, inner, reduced)) {
     r->loops.inner = append_loops(&r->loops, 0, kept);
     append_loops(&r->loops, r->loops.inner, reduced);
     return;
