@@ -41,6 +41,7 @@ static void group(sp_lowering *l) {
   for (int i = 0; i < l->fusion.groups.count; i++)
     l->fusion.groups.items[i]->number = l->whole->groups++;
 }
+static void cascades(sp_lowering *l) { sp_form_cascades(&l->fusion); }
 static void kernels(sp_lowering *l) { sp_build_kernels(&l->fusion); }
 static void plan(sp_lowering *l) {
   if (l == l->whole) sp_make_plan(&l->planner, &l->fusion, l->kernel_scratch, l->has_vnni);
@@ -77,6 +78,7 @@ static const struct pass {
     {"store", show_storage, .run = store},
     {"place", show_jobs, .run = place},
     {"group", show_groups, .run = group},
+    {"cascades", show_groups, .run = cascades},
     {"kernels", show_groups, .run = kernels},
     {"plan", show_plan, .run = plan},
 };

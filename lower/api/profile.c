@@ -87,6 +87,10 @@ static bool is_routine(const sp_profile *p, int launch, sp_routine_kind routine)
   return launch >= 0 && p->program->executable->plan.launches[launch].routine == (i32)routine;
 }
 
+static bool has_members(const sp_profile *p, int launch) {
+  return is_routine(p, launch, ROUTINE_CHAIN) || is_routine(p, launch, ROUTINE_CASCADE);
+}
+
 typedef struct {
   double operations, bytes;
 } work;
@@ -94,7 +98,7 @@ typedef struct {
 // In one run. A launch whose sizes change from trip to trip is counted at its last ones.
 static work work_of(const sp_profile *p, int launch) {
   const sp_launch_note *notes = p->program->executable->notes, *note = &notes[launch];
-  const int counted = is_routine(p, note->parent, ROUTINE_CHAIN) ? note->parent : launch;
+  const int counted = has_members(p, note->parent) ? note->parent : launch;
   const double calls = (double)p->calls[counted] / p->runs;
   if (!is_routine(p, launch, ROUTINE_CONTROL))
     return (work){calls * (double)sp_greatest(p->slots[note->operations], 0),
@@ -124,7 +128,8 @@ static void write_row(sp_text *text, const sp_profile *p, row r, double whole, i
             note->sources, note->sources[shown] ? "..." : "");
 }
 
-// Only one thread's part of a chain is timed, so its members divide its time as they did there.
+// Only one thread's part of a chain or a cascade is timed, so its members divide its time as they
+// did there.
 static void write_members(sp_text *text, const sp_profile *p, row chain, double whole, int depth) {
   const sp_launch_note *notes = p->program->executable->notes;
   double timed = 0;
@@ -147,7 +152,7 @@ static void write_rows(sp_text *text, const sp_profile *p, int parent, double wh
   for (int i = 0; i < rows.count; i++) {
     const row r = rows.items[i];
     write_row(text, p, r, whole, depth);
-    if (is_routine(p, r.launch, ROUTINE_CHAIN)) write_members(text, p, r, whole, depth + 1);
+    if (has_members(p, r.launch)) write_members(text, p, r, whole, depth + 1);
     if (is_routine(p, r.launch, ROUTINE_CONTROL)) write_rows(text, p, r.launch, whole, depth + 1);
   }
 }

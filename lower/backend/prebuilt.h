@@ -10,7 +10,7 @@ typedef struct {
   int (*execute)(sp_plan_run *run);
   void (*format_message)(const sp_plan_run *run, int message, char *text, i64 capacity);
   sp_routine *routines[ROUTINE_COUNT];
-  void (*pack_panels)(char *to, const sp_scattered_block *block);
+  void (*pack_panels)(char *to, i64 stride, const sp_scattered_block *block);
   void (*transform_filters)(char *to, const sp_filters *filters, i64 first_panel, i64 end_panel);
   const sp_handlers *handlers;
 } sp_prebuilt;

@@ -1,6 +1,7 @@
 // The runtime for one vector extension. The build compiles this once for each, with VARIANT set.
 #include "lower/backend/prebuilt.h"
 #include "lower/runtime/execute.h"
+#include "lower/runtime/routines/cascade.h"
 #include "lower/runtime/routines/chain.h"
 #include "lower/runtime/routines/contraction.h"
 #include "lower/runtime/routines/control.h"

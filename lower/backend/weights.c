@@ -33,12 +33,13 @@ static void pack_floats(const matrix *m, char *to) {
   const sp_tensor *weight = &m->job->parts[WEIGHT];
   const int64_t bytes = (int64_t)sp_dtypes[weight->dtype].size;
   m->job->prebuilt->pack_panels(
-      to, &(sp_scattered_block){.at = (const char *)weight->data + m->starts[WEIGHT] * bytes,
-                                .depth_offsets = m->depth,
-                                .column_offsets = m->columns[WEIGHT],
-                                .depth = m->packing->depth.count,
-                                .columns = m->packing->columns.count,
-                                .element_bytes = bytes});
+      to, panel_stride(m->packing->depth.count),
+      &(sp_scattered_block){.at = (const char *)weight->data + m->starts[WEIGHT] * bytes,
+                            .depth_offsets = m->depth,
+                            .column_offsets = m->columns[WEIGHT],
+                            .depth = m->packing->depth.count,
+                            .columns = m->packing->columns.count,
+                            .element_bytes = bytes});
 }
 
 // The depth is the channels, and then the taps by y and x.

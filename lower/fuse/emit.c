@@ -6,7 +6,8 @@ enum {
   // independent accumulators, unless there are so many that they hide each other's.
   LIGHT_BODY = 12,
   MANY_TOTALS = 3,
-  HEAVY_BODY = 32,  // Above this cost per vector, a prefetch adds little to a loop.
+  HEAVY_BODY = 32,           // Above this cost per vector, a prefetch adds little to a loop.
+  MOST_REPEATED_COST = 120,  // Of a body that is compiled for several rows at once.
   // The most outputs that one loop writes with non-temporal stores. Each takes a write-combining
   // buffer, and the CPU has few.
   MOST_STREAMS = 4,
@@ -68,8 +69,12 @@ static int access_number(emitter *e, const sp_nest_access *from) {
     access.strides[e->rank - 2] = sp_fixed(STAGED_STRIDE);
     access.strides[e->rank - 1] = sp_fixed(1);
   } else {
-    for (int loop = 0; loop < e->rank; loop++)
-      access.strides[loop] = invariant(e, from->strides[loop]);
+    for (int loop = 0; loop < e->rank; loop++) {
+      sp_dim stride = from->strides[loop];
+      const bool shows_overlap =
+          e->kernel->shares_across_rows && loop == e->rank - 2 && stride && sp_is_constant(stride);
+      access.strides[loop] = shows_overlap ? sp_fixed(stride->constant) : invariant(e, stride);
+    }
   }
   return sp_add_access(e->g->arena, e->kernel, &access);
 }
@@ -218,6 +223,32 @@ static int pass_cost(const emitter *e, int pass) {
   return cost;
 }
 
+// Whether one row reads what the row before it did, as the taps of a depthwise filter do.
+static bool is_stencil(const sp_graph *g, const sp_nest *nest) {
+  const int row = (int)nest->loops.rank - 2;
+  for (int i = 0; row >= 0 && i < nest->accesses.count; i++) {
+    const sp_nest_access *a = nest->accesses.items[i];
+    if (a->kind != SP_AT_MEMORY || !a->strides[row] || !sp_is_constant(a->strides[row])) continue;
+    sp_dim next = sp_dim_add(sp_or_zero(g, a->offset), a->strides[row]);
+    for (int j = 0; j < nest->accesses.count; j++) {
+      const sp_nest_access *b = nest->accesses.items[j];
+      if (b->buffer == a->buffer && sp_or_zero(g, b->offset) == next) return true;
+    }
+  }
+  return false;
+}
+
+static bool shares_across_rows(const emitter *e) {
+  const sp_nest *nest = e->nest;
+  if (!is_stencil(e->g, nest) || nest->takes_whole_rows || nest->updates_an_input ||
+      pass_cost(e, 0) > MOST_REPEATED_COST)
+    return false;
+  for (int i = 0; i < nest->values.count; i++) {
+    if (nest->values.items[i]->formula->kind == SP_FORMULA_GATHER) return false;
+  }
+  return true;
+}
+
 // Later passes over a row work from the cache, so the busiest of them fetches the next row
 // meanwhile. A single pass fetches only if it is heavy.
 static bool fetches_ahead(const emitter *e, int pass) {
@@ -249,6 +280,25 @@ static void emit_prefetches(emitter *e) {
   }
 }
 
+// The CPU does not follow rows that are taken several at once. Each buffer is fetched where the
+// kernel is furthest into it.
+static void fetch_next_rows(emitter *e) {
+  const sp_nest *nest = e->nest;
+  for (int i = 0; i < nest->accesses.count; i++) {
+    const sp_nest_access *access = nest->accesses.items[i];
+    bool leads = access->kind == SP_AT_MEMORY && access->strides[e->rank - 2] &&
+                 access->strides[e->rank - 1] && !sp_is_packed(access->dtype);
+    for (int j = 0; leads && j < nest->accesses.count; j++) {
+      const sp_nest_access *other = nest->accesses.items[j];
+      leads = other->buffer != access->buffer || sp_estimate(sp_or_zero(e->g, other->offset)) <=
+                                                     sp_estimate(sp_or_zero(e->g, access->offset));
+    }
+    if (leads)
+      add(e, (sp_instruction){SP_DO_PREFETCH, sp_vector_type(access->dtype),
+                              .access = access_number(e, access), .loop = e->rank - 2});
+  }
+}
+
 static void start_totals(emitter *e, int pass) {
   const sp_nest *nest = e->nest;
   int count = 0;
@@ -270,7 +320,11 @@ static void emit_pass(emitter *e, int pass) {
     const bool has_own_bound = nest->takes_whole_rows && loop == nest->outer_loops;
     add(e,
         (sp_instruction){SP_DO_LOOP, .loop = loop, .bound = has_own_bound ? e->rank + pass : loop});
-    if (loop + 1 == e->rank && fetches_ahead(e, pass)) emit_prefetches(e);
+    if (loop + 1 == e->rank && e->kernel->shares_across_rows) {
+      if (!nest->cut_loops) fetch_next_rows(e);
+    } else if (loop + 1 == e->rank && fetches_ahead(e, pass)) {
+      emit_prefetches(e);
+    }
     emit_values(e, pass, loop + 1);
   }
   for (int i = 0; i < nest->sinks.count; i++) {
@@ -311,6 +365,7 @@ sp_bound_kernel *sp_emit_kernel(const sp_graph *g, const sp_nest *nest) {
   emitter state = {g, nest, bound, &bound->kernel, (int)nest->loops.rank}, *e = &state;
   bound->kernel = (sp_kernel){
       .rank = e->rank, .has_tail = may_have_tail(e), .may_overwrite = nest->updates_an_input};
+  bound->kernel.shares_across_rows = shares_across_rows(e);
   for (int i = 0; i < nest->sinks.count; i++) {
     if (nest->sinks.items[i]->job->kind == SP_JOB_ROW)
       SP_PUSH(g->arena, &bound->kernel.totals, (sp_accumulator){0});

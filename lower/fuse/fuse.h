@@ -4,6 +4,7 @@
 #pragma once
 
 #include "lower/graph/graph.h"
+#include "lower/runtime/launches.h"
 
 typedef struct sp_job sp_job;
 typedef struct sp_group sp_group;
@@ -16,12 +17,13 @@ typedef enum {
   SP_IN_CONSTANT,
   SP_IN_WORKSPACE,
   SP_IN_TILE,
+  SP_IN_WINDOW,
   SP_IN_CONTROL,  // Wherever an open branch or loop left it.
 } sp_place;
 
 typedef struct {
   sp_place place;
-  int index;               // Of the input or result.
+  int index;               // Of the input, result or window.
   const sp_def *def;       // What it is made for; gives its type.
   const sp_domain *shape;  // In row-major order.
   bool is_read;
@@ -109,11 +111,35 @@ typedef struct {
   int order[SP_MAX_LOOPS], rows, inner;
 } sp_loop_order;
 
+typedef struct {
+  const sp_job *job;
+  bool has_rows;  // Or else it writes the same rows whole, as the top margin of an image does.
+} sp_window_writer;
+
+// A buffer that passes between the members of a cascade, of which only some rows exist at once.
+typedef struct {
+  sp_buffer *buffer;
+  const sp_domain *shape;  // Without the axes of 1.
+  sp_group *reader;
+  int stride;  // The rows that the reader moves for each of its own.
+  SP_ARRAY(const sp_affine *) reads;
+  SP_ARRAY(sp_window_writer) writers;
+} sp_window;
+
+typedef struct {
+  int row_loop;  // Of each member, and that axis of each window: 1 after the images, or 0.
+  int count;
+  sp_window windows[MOST_WINDOWS];  // Each after the one that its reader writes.
+  sp_groups members;                // In the order that they run.
+} sp_cascade;
+
 struct sp_group {
   sp_jobs jobs;  // After a contraction, the rest are its epilogue.
   const sp_domain *domain;
   sp_loop_order loops;
   const sp_chain *chain;
+  const sp_cascade *cascade;
+  int cut_loops;  // Its first ones, which the steps of its cascade cut.
   int stage, size, mark;
   int number;  // In dumps and profiles.
   bool updates_an_input;
@@ -165,6 +191,10 @@ sp_loop_op sp_loop_op_of(sp_primitive op);  // For a reduction, the op that comb
 void sp_group_jobs(sp_fusion *fusion);
 // The job of the group whose value a load can take without going to memory, or NULL.
 const sp_job *sp_forwarding_job(const sp_group *group, const sp_formula *load);
+
+// cascades.c
+void sp_form_cascades(sp_fusion *fusion);
+const sp_domain *sp_loops_of_group(const sp_group *group);  // With a contraction's depth.
 
 // print.c
 const char *sp_buffer_name(sp_arena *arena, const sp_buffer *buffer);

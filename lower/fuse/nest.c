@@ -97,7 +97,7 @@ static void add_sink(builder *b, const sp_job *job) {
 
 static bool can_merge(const sp_nest *nest, int loop) {
   const sp_dim *extents = nest->loops.extents;
-  if (loop + 1 == nest->group_loops || loop + 1 == nest->outer_loops ||
+  if (loop < nest->cut_loops || loop + 1 == nest->group_loops || loop + 1 == nest->outer_loops ||
       sp_chain_axis_of(nest->chain, extents[loop]) >= 0 ||
       sp_chain_axis_of(nest->chain, extents[loop + 1]) >= 0)
     return false;
@@ -153,13 +153,14 @@ static bool is_transposed(const sp_nest *nest, const sp_nest_access *access, int
 // Independent elements may be taken in any order, so the last two loops are chosen for speed.
 static void reorder_free_loops(sp_nest *nest) {
   const int last = (int)nest->loops.rank - 1;
-  for (int loop = last - 1; loop >= 0 && is_too_short(nest->loops.extents[last]); loop--) {
+  for (int loop = last - 1; loop >= nest->cut_loops && is_too_short(nest->loops.extents[last]);
+       loop--) {
     if (is_too_short(nest->loops.extents[loop])) continue;
     move_loop(nest, loop, last);
     nest->is_interleaved = true;
   }
   for (int i = 0; i < nest->accesses.count; i++) {
-    for (int loop = 0; loop < last; loop++) {
+    for (int loop = nest->cut_loops; loop < last; loop++) {
       if (!is_transposed(nest, nest->accesses.items[i], loop)) continue;
       move_loop(nest, loop, last - 1);
       return;
@@ -274,9 +275,11 @@ static void plan_passes(builder *b) {
   }
 }
 
-static sp_bound_kernel *build_kernel(const sp_graph *g, const sp_group *group) {
+static sp_bound_kernel *build_kernel(const sp_fusion *fusion, const sp_group *group) {
+  const sp_graph *g = fusion->g;
   sp_nest *nest = SP_NEW(g->arena, sp_nest, 1);
-  *nest = (sp_nest){.group_loops = group->loops.rows,
+  *nest = (sp_nest){.cut_loops = group->cut_loops,
+                    .group_loops = group->loops.rows,
                     .outer_loops = group->loops.inner,
                     .chain = group->chain,
                     .updates_an_input = group->updates_an_input,
@@ -288,6 +291,7 @@ static sp_bound_kernel *build_kernel(const sp_graph *g, const sp_group *group) {
   if (!nest->sinks.count) return NULL;
   settle_loops(g, nest);
   plan_passes(&b);
+  if (!group->cascade) sp_find_replacements(fusion, group, nest);
   return sp_emit_kernel(g, nest);
 }
 
@@ -300,7 +304,7 @@ void sp_build_kernels(sp_fusion *fusion) {
   for (int i = 0; i < fusion->groups.count; i++) {
     sp_group *group = fusion->groups.items[i];
     if (group->jobs.items[group->jobs.count - 1]->kind < SP_JOB_CONTRACT)
-      group->kernel = build_kernel(fusion->g, group);
+      group->kernel = build_kernel(fusion, group);
     if (group->kernel || group->jobs.items[0]->kind >= SP_JOB_CONTRACT)
       fusion->groups.items[kept++] = group;
   }

@@ -29,6 +29,8 @@ typedef struct sp_sink {
   struct sp_nest_value *value, *result;  // They differ for a row's reduction.
   sp_nest_access *access;                // NULL if nothing outside the kernel reads it.
   int pass, total;
+  // A temporary that it may be stored over, if no later launch reads that. Or NULL.
+  const sp_buffer *replaces;
 } sp_sink;
 
 typedef struct sp_nest_value {
@@ -50,7 +52,7 @@ typedef SP_ARRAY(sp_nest_value *) sp_nest_values;
 
 typedef struct {
   sp_domain loops;
-  int group_loops, outer_loops;
+  int cut_loops, group_loops, outer_loops;
   bool takes_whole_rows, is_interleaved, is_epilogue, updates_an_input;
   const sp_chain *chain;
   SP_ARRAY(sp_nest_access *) accesses;
@@ -72,5 +74,7 @@ typedef struct sp_bound_kernel {
 
 // nest.c: gives each group that needs one its kernel.
 void sp_build_kernels(sp_fusion *fusion);
+// reuse.c: sets what each sink replaces.
+void sp_find_replacements(const sp_fusion *fusion, const sp_group *group, sp_nest *nest);
 // emit.c
 sp_bound_kernel *sp_emit_kernel(const sp_graph *g, const sp_nest *nest);

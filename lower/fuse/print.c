@@ -130,6 +130,13 @@ static void write_chain(sp_text *text, const sp_chain *chain) {
   sp_write(text, chain->visible_from.def ? "; hidden keys are skipped\n\n" : "\n\n");
 }
 
+static void write_cascade(sp_text *text, const sp_cascade *cascade) {
+  sp_write(text, "cascade, a few rows at a time; windows of rows hold ");
+  for (int i = cascade->count - 1; i >= 0; i--)
+    sp_writef(text, "%s%s", sp_buffer_name(text->arena, cascade->windows[i].buffer),
+              i ? ", " : "\n\n");
+}
+
 static void write_group(sp_text *text, const sp_fusion *fusion, const sp_group *group) {
   static const char *const kinds[] = {
       [SP_JOB_CONTRACT] = "contraction", [SP_JOB_ROUTINE] = "routine"};
@@ -153,9 +160,13 @@ void sp_print_groups(sp_text *text, const sp_fusion *fusion) {
     const sp_group *group = fusion->groups.items[i];
     if (i) sp_write(text, "\n");
     if (before->chain && group->chain != before->chain) sp_write(text, "end of the chain\n\n");
+    if (before->cascade && group->cascade != before->cascade)
+      sp_write(text, "end of the cascade\n\n");
     if (group->stage != before->stage) sp_writef(text, "# stage %d\n", group->stage);
     if (group->chain && group->chain != before->chain) write_chain(text, group->chain);
+    if (group->cascade && group->cascade != before->cascade) write_cascade(text, group->cascade);
     write_group(text, fusion, group);
   }
   if (before->chain) sp_write(text, "\nend of the chain\n");
+  if (before->cascade) sp_write(text, "\nend of the cascade\n");
 }

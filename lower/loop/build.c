@@ -42,7 +42,8 @@ int sp_matching_end(const sp_kernel *kernel, int loop_instruction) {
 
 void sp_hash_kernel(const sp_kernel *kernel, uint64_t digest[2]) {
   for (uint64_t i = 0; i < 2; i++) {
-    uint64_t head[] = {i, (uint64_t)kernel->rank, kernel->has_tail, kernel->may_overwrite};
+    uint64_t head[] = {i, (uint64_t)kernel->rank, kernel->has_tail, kernel->may_overwrite,
+                       kernel->shares_across_rows};
     uint64_t hash = HASH_ARRAY(kernel->code, sp_hash(head, sizeof head, 0));
     digest[i] = HASH_ARRAY(kernel->totals, HASH_ARRAY(kernel->accesses, hash));
   }

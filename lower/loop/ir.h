@@ -68,6 +68,9 @@ typedef struct {
   int pointer_count, size_count;
   bool has_tail;       // Its range may end in part of a vector.
   bool may_overwrite;  // A store may change what an earlier load through another pointer read.
+  // A back end may take several indices of the last loop but one at once, since they share loads.
+  // The vector loop then has only values, followed by what is done with them.
+  bool shares_across_rows;
   SP_ARRAY(sp_instruction) code;
   SP_ARRAY(sp_access) accesses;
   SP_ARRAY(sp_accumulator) totals;

@@ -81,7 +81,8 @@ sp_launch sp_plan_contraction(sp_planner *p, const sp_group *group, int *scratch
   sp_walk w = {def->operands.items[0].domain,
                def->chain,
                {a.address, packing ? packed_address(p, def, packing) : b.address,
-                group->kernel ? NULL : job->to.address}};
+                group->kernel ? NULL : job->to.address},
+               group->cut_loops};
   const int rows = def->batch_loops, columns = rows + def->row_loops,
             depth = columns + def->column_loops;
   const bool is_winograd = def->method == SP_BY_WINOGRAD;
@@ -96,6 +97,7 @@ sp_launch sp_plan_contraction(sp_planner *p, const sp_group *group, int *scratch
                                   .form = packing ? (i32)packing->form : B_AS_IT_LIES,
                                   .epilogue = NOT_PRESENT};
   p->tile_kinds |= 1 << record.kind | (record.form == B_NARROW) << TILE_KINDS;
+  if (def->chain) record.kept = sp_plan_kept_b(p, def, &record);
   if (group->kernel) {
     record.epilogue = sp_plan_kernel_launch(p, group->kernel, scratch);
     record.block_pointer = block_pointer(group->kernel);

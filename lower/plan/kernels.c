@@ -16,8 +16,9 @@ sp_plan_type sp_plan_type_of(sp_dtype dtype) {
   }
 }
 
-sp_plan_loop sp_plan_loop_for(sp_planner *p, const sp_chain *chain, sp_dim extent) {
-  return (sp_plan_loop){sp_slot_for_dim(p, extent), sp_chain_axis_of(chain, extent)};
+sp_plan_loop sp_plan_loop_for(sp_planner *p, const sp_chain *chain, int cut_axis, sp_dim extent) {
+  return (sp_plan_loop){sp_slot_for_dim(p, extent),
+                        chain ? sp_chain_axis_of(chain, extent) : cut_axis};
 }
 
 static sp_reduction reduction_of(sp_loop_op op, sp_dtype type) {
@@ -130,7 +131,7 @@ static bool has_a_choice(sp_dim dim) {
 static sp_span list_strides_to_merge(const launch_builder *b) {
   const sp_nest *nest = b->nest;
   if (nest->loops.rank < 2 || nest->takes_whole_rows || nest->is_interleaved || nest->is_epilogue ||
-      nest->chain || b->staged.count || b->columns.count)
+      nest->chain || nest->cut_loops || b->staged.count || b->columns.count)
     return (sp_span){0};
   sp_dims strides = {0};
   bool may_merge = false;
@@ -168,9 +169,14 @@ int sp_plan_kernel_launch(sp_planner *p, const sp_bound_kernel *bound, int *scra
   }
   *scratch = sp_slot_of(p, round_up(p->kernel_scratch(&bound->kernel), PLAN_ALIGNMENT));
   for (int loop = 0; loop < nest->loops.rank; loop++)
-    loops[loop] = sp_plan_loop_for(p, nest->chain, nest->loops.extents[loop]);
+    loops[loop] = sp_plan_loop_for(p, nest->chain, loop < nest->cut_loops ? loop : NOT_PRESENT,
+                                   nest->loops.extents[loop]);
   for (int i = 0; i < bound->pointers.count; i++)
     pointers[i] = add_kernel_pointer(&b, bound->pointers.items[i], i);
+  for (int i = 0; i < nest->sinks.count; i++) {
+    const sp_sink *sink = nest->sinks.items[i];
+    if (sink->replaces) sp_offer_place(p, sink->access->buffer, sink->replaces);
+  }
   b.record.kernel = kernel_number(p, &bound->kernel);
   b.record.loops = sp_add_records(p, loops, (int)nest->loops.rank, sizeof *loops);
   b.record.group_loops = nest->group_loops;

@@ -69,6 +69,7 @@ int sp_pointer_to(sp_planner *p, const sp_buffer *buffer, sp_dim offset) {
     case SP_IN_RESULT: pointer.base = p->results.items[buffer->index].address; break;
     case SP_IN_CONSTANT: pointer.base = sp_constant_slot(p, (sp_plan_constant){buffer->def}); break;
     case SP_IN_CONTROL: pointer.base = buffer->def->control->addresses[buffer->index]; break;
+    case SP_IN_WINDOW: pointer.base = BASE_WINDOWS - buffer->index; break;
     case SP_IN_WORKSPACE:
     case SP_IN_TILE: return point_into_temporary(p, buffer, pointer);
   }
@@ -78,6 +79,22 @@ int sp_pointer_to(sp_planner *p, const sp_buffer *buffer, sp_dim offset) {
 int sp_pointer_to_new(sp_planner *p, int bytes) {
   return point_into(p, &p->workspace, allocate(p, &p->workspace, bytes),
                     (sp_plan_pointer){.offset = sp_slot_of(p, 0)});
+}
+
+int sp_pointer_to_lasting(sp_planner *p, int bytes) {
+  sp_allocation *allocation = allocate(p, &p->tile, bytes);
+  allocation->lasts = true;
+  allocation->last_launch = INT32_MAX;
+  return point_into(p, &p->tile, allocation, (sp_plan_pointer){.offset = sp_slot_of(p, 0)});
+}
+
+void sp_offer_place(sp_planner *p, const sp_buffer *written, const sp_buffer *read) {
+  const sp_space *space = written->place == SP_IN_TILE ? &p->tile : &p->workspace;
+  sp_allocation *new = sp_map_get_for(&p->allocations, written),
+                *old = sp_map_get_for(&p->allocations, read);
+  if (new &&old &&new->base == space->base && old->base == space->base && old->offset < 0 &&
+      new->offset < 0 && new->first_launch == space->launches)
+    new->replaces = old;
 }
 
 int sp_pointer_to_scratch(sp_planner *p, int *used, int bytes) {
@@ -105,7 +122,8 @@ static int64_t misfit(const sp_planner *p, int cell_size, int wanted) {
   return have < need / 2 ? INT64_MAX : INT64_MAX / 2;
 }
 
-static int take_cell(layout *l, int bytes) {
+static int take_cell(layout *l, const sp_allocation *allocation) {
+  const int bytes = allocation->bytes;
   int best = -1;
   int64_t least_misfit = INT64_MAX;
   for (int i = l->free.count - 1; i >= 0 && i >= l->free.count - CELLS_TO_CONSIDER; i--) {
@@ -114,7 +132,7 @@ static int take_cell(layout *l, int bytes) {
     best = i;
     least_misfit = fit;
   }
-  if (best < 0) {
+  if (best < 0 || allocation->lasts) {
     SP_PUSH(l->p->arena, &l->sizes, bytes);
     return l->sizes.count - 1;
   }
@@ -132,9 +150,15 @@ static void assign_cells(layout *l, const sp_space *space) {
     sp_allocation *allocation = space->allocations.items[i];
     for (; launch < allocation->first_launch; launch++) {
       for (const sp_allocation *ended = ending[launch]; ended; ended = ended->next_to_end)
-        SP_PUSH(p->arena, &l->free, ended->offset);
+        if (!ended->is_replaced) SP_PUSH(p->arena, &l->free, ended->offset);
     }
-    allocation->offset = take_cell(l, allocation->bytes);
+    sp_allocation *old = allocation->replaces;
+    if (old && old->last_launch == launch && !old->is_replaced) {
+      old->is_replaced = true;
+      allocation->offset = old->offset;
+    } else {
+      allocation->offset = take_cell(l, allocation);
+    }
     if (allocation->last_launch >= space->launches) continue;
     allocation->next_to_end = ending[allocation->last_launch];
     ending[allocation->last_launch] = allocation;

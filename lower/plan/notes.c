@@ -17,7 +17,7 @@ static int count_loops(sp_planner *p, const sp_domain *domain, sp_axes loops) {
 static void count_bytes(counter *c, const sp_buffer *buffer, const sp_domain *domain,
                         sp_axes loops) {
   sp_planner *p = c->p;
-  if (buffer->place == SP_IN_TILE) return;
+  if (buffer->place == SP_IN_TILE || buffer->place == SP_IN_WINDOW) return;
   const int *so_far = sp_map_get_for(&c->counted, buffer),
             before = so_far ? *so_far : sp_slot_of(p, 0);
   int elements = sp_slot_op(p, PLAN_ADD, before, count_loops(p, domain, loops));
@@ -101,15 +101,16 @@ static sp_launch_note note_group(sp_planner *p, const sp_group *group) {
   return c.note;
 }
 
-// A chain's note adds up its members', which come just before it.
-static sp_launch_note note_chain(sp_planner *p, int index) {
-  const sp_chain_launch *record =
-      (const sp_chain_launch *)(p->words.items + p->launches.items[index].record);
-  const int first = index - record->members.count;
-  const sp_chain *chain = p->launched.items[first]->chain;
+// The note of a chain or a cascade adds up its members', which come just before it.
+static sp_launch_note note_whole(sp_planner *p, int index) {
+  const sp_group *last = p->launched.items[index - 1];
+  const sp_chain *chain = last->chain;
+  const void *record = p->words.items + p->launches.items[index].record;
+  const int first = index - (chain ? ((const sp_chain_launch *)record)->members.count
+                                   : last->cascade->members.count);
   sp_group all = {0};
   sp_ints extents = {0};
-  sp_launch_note note = {"chain", .number = p->notes.items[first].number,
+  sp_launch_note note = {chain ? "chain" : "cascade", .number = p->notes.items[first].number,
                          .operations = sp_slot_of(p, 0), .bytes = sp_slot_of(p, 0)};
   for (int i = first; i < index; i++) {
     p->notes.items[i].parent = index;
@@ -118,8 +119,9 @@ static sp_launch_note note_chain(sp_planner *p, int index) {
     for (int j = 0; j < p->launched.items[i]->jobs.count; j++)
       SP_PUSH(p->arena, &all.jobs, p->launched.items[i]->jobs.items[j]);
   }
-  for (int axis = 0; axis <= chain->count; axis++)
-    SP_PUSH(p->arena, &extents, sp_slot_for_dim(p, chain->extents[axis]));
+  for (int axis = 0; axis < (chain ? chain->count + 1 : last->domain->rank); axis++)
+    SP_PUSH(p->arena, &extents,
+            sp_slot_for_dim(p, (chain ? chain->extents : last->domain->extents)[axis]));
   note.sources = sp_group_sources(p->arena, &all);
   note.extents = SP_ADD_RECORDS(p, extents);
   return note;
@@ -128,7 +130,7 @@ static sp_launch_note note_chain(sp_planner *p, int index) {
 static void note_launch(sp_planner *p, int index) {
   const sp_group *group = p->launched.items[index];
   const sp_launch launch = p->launches.items[index];
-  sp_launch_note note = group ? note_group(p, group) : note_chain(p, index);
+  sp_launch_note note = group ? note_group(p, group) : note_whole(p, index);
   note.parent = sp_owner_of_launch(p, index);
   if (launch.routine == ROUTINE_CONTROL) {
     const sp_control_launch record = *(const sp_control_launch *)(p->words.items + launch.record);

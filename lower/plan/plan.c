@@ -58,22 +58,29 @@ static int plan_group(sp_planner *p, const sp_group *group) {
   return scratch;
 }
 
-// Plans the group at `*next`, or the whole chain that it starts.
+static bool run_together(const sp_group *a, const sp_group *b) {
+  return (a->chain && a->chain == b->chain) || (a->cascade && a->cascade == b->cascade);
+}
+
+// Plans the group at `*next`, or the whole chain or cascade that it starts.
 static void plan_launch(sp_planner *p, int *next) {
   const sp_groups *groups = &p->fusion->groups;
-  const sp_chain *chain = groups->items[*next]->chain;
+  const sp_group *first = groups->items[*next];
   const int first_member = p->launches.count;
   int scratch = sp_slot_of(p, 0);
-  if (chain) sp_open_chain(p, chain);
+  if (first->chain) sp_open_chain(p, first->chain);
   do {
     scratch = sp_slot_op(p, PLAN_MAX, scratch, plan_group(p, groups->items[(*next)++]));
     p->tile.launches++;
-  } while (chain && *next < groups->count && groups->items[*next]->chain == chain);
-  if (chain) {
+  } while (*next < groups->count && run_together(first, groups->items[*next]));
+  if (first->chain) {
     SP_PUSH(p->arena, &p->launches,
-            (sp_launch){ROUTINE_CHAIN, sp_plan_chain(p, chain, first_member, &scratch)});
-    SP_PUSH(p->arena, &p->launched, NULL);
+            (sp_launch){ROUTINE_CHAIN, sp_plan_chain(p, first->chain, first_member, &scratch)});
+  } else if (first->cascade) {
+    SP_PUSH(p->arena, &p->launches,
+            (sp_launch){ROUTINE_CASCADE, sp_plan_cascade(p, first->cascade, first_member)});
   }
+  if (first->chain || first->cascade) SP_PUSH(p->arena, &p->launched, NULL);
   p->scratch_bytes = sp_slot_op(p, PLAN_MAX, p->scratch_bytes, scratch);
   p->workspace.launches++;
 }
@@ -84,7 +91,7 @@ static void add_launch_instruction(sp_planner *p, int index) {
   if (group && group->updates_an_input && !p->body)
     add_instruction(
         p, (sp_plan_instruction){PLAN_ADD, p->is_updating, sp_slot_of(p, 0), sp_slot_of(p, 1)});
-  if (group && group->chain) return;
+  if (group && (group->chain || group->cascade)) return;
   add_instruction(p, (sp_plan_instruction){.op = PLAN_LAUNCH, .a = index});
   const sp_job *job = group ? group->jobs.items[0] : NULL;
   if (!job || job->kind != SP_JOB_ROUTINE || job->def->kind != SP_DEF_CHECK_RANGE) return;

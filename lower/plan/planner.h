@@ -7,6 +7,10 @@
 typedef struct sp_allocation {
   int bytes;  // A slot.
   int base, first_launch, last_launch;
+  bool lasts;  // It keeps its contents from one tile of a chain to the next.
+  // One whose place it may take, if its own first launch is that one's last.
+  struct sp_allocation *replaces;
+  bool is_replaced;
   int offset;  // A slot, once its space is laid out; before that, -1.
   struct sp_allocation *next_to_end;
 } sp_allocation;
@@ -82,7 +86,7 @@ typedef struct sp_planner {
   sp_table known_slots, known_checks, known_kernels, known_constants, allocations, packable;
   SP_ARRAY(int64_t) estimates;  // For each slot, its value at typical sizes.
   SP_ARRAY(bool) is_constant;
-  SP_ARRAY(const sp_group *) launched;  // For each launch; NULL for a chain's own.
+  SP_ARRAY(const sp_group *) launched;  // For each launch; NULL for a chain or a cascade.
   sp_ints input_addresses;
   sp_space workspace, tile;
   int scratch_bytes;  // A slot: the most that any launch of the stage needs for each worker.
@@ -124,11 +128,14 @@ void sp_plan_size_limit(sp_planner *p, const sp_domain *domain, size_t element_s
 void sp_plan_range_failure(sp_planner *p, const sp_def *check,
                            const sp_index_reading_launch *record);
 
-// memory.c. Each of the first three returns the number of a new pointer.
+// memory.c. Each sp_pointer_to returns the number of a new pointer.
 int sp_pointer_to(sp_planner *p, const sp_buffer *buffer, sp_dim offset);
 int sp_pointer_to_new(sp_planner *p, int bytes);  // Memory for the current launch alone.
 // `*used` is a slot, of the bytes of each worker's scratch that the launch has taken so far.
 int sp_pointer_to_scratch(sp_planner *p, int *used, int bytes);
+int sp_pointer_to_lasting(sp_planner *p, int bytes);  // Memory in a chain's tile, for it alone.
+// Says that the current launch, if it is the first to use `written`, may put it where `read` lies.
+void sp_offer_place(sp_planner *p, const sp_buffer *written, const sp_buffer *read);
 int sp_add_pointer(sp_planner *p, sp_plan_pointer pointer);
 // Gives each allocation its offset, from the slot `start` on, and returns the slot of their end.
 int sp_lay_out(sp_planner *p, sp_space *space, int start);
@@ -144,15 +151,19 @@ int sp_unsigned_shift(sp_dtype dtype);
 // These return a record's place in the words. `*scratch` is as `used` above.
 // kernels.c
 int sp_plan_kernel_launch(sp_planner *p, const sp_bound_kernel *bound, int *scratch);
-sp_plan_loop sp_plan_loop_for(sp_planner *p, const sp_chain *chain, sp_dim extent);
+// `cut_axis` is that of a cascade, or NOT_PRESENT.
+sp_plan_loop sp_plan_loop_for(sp_planner *p, const sp_chain *chain, int cut_axis, sp_dim extent);
 sp_plan_type sp_plan_type_of(sp_dtype dtype);
 // contractions.c
 sp_launch sp_plan_contraction(sp_planner *p, const sp_group *group, int *scratch);
 // routines.c
 sp_launch sp_plan_routine(sp_planner *p, const sp_job *job, int *scratch);
-// chains.c: call the first before the members are planned, and the second after.
+// chains.c: call the first before the members are planned, and the last after.
 void sp_open_chain(sp_planner *p, const sp_chain *chain);
+sp_kept_b sp_plan_kept_b(sp_planner *p, const sp_def *member, const sp_contraction_launch *record);
 int sp_plan_chain(sp_planner *p, const sp_chain *chain, int first_member, int *scratch);
+// cascades.c: once the members are planned.
+int sp_plan_cascade(sp_planner *p, const sp_cascade *cascade, int first_member);
 
 // control.c
 sp_launch sp_plan_control(sp_planner *p, const sp_def *def, int *scratch);

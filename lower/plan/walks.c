@@ -5,7 +5,8 @@ static sp_dim stride_of(const sp_walk *w, int x, int loop) {
 }
 
 sp_plan_axis sp_axis_for(sp_planner *p, const sp_walk *w, int loop, sp_dim extent) {
-  sp_plan_axis axis = {sp_plan_loop_for(p, w->chain, extent)};
+  sp_plan_axis axis = {
+      sp_plan_loop_for(p, w->chain, loop >= 0 && loop < w->cut_loops ? loop : NOT_PRESENT, extent)};
   for (int x = 0; x < 3; x++)
     axis.strides[x] = sp_slot_for_dim(p, loop < 0 ? NULL : stride_of(w, x, loop));
   return axis;
@@ -13,7 +14,7 @@ sp_plan_axis sp_axis_for(sp_planner *p, const sp_walk *w, int loop, sp_dim exten
 
 static bool continues(const sp_walk *w, int outer, int inner) {
   const sp_dim *extents = w->domain->extents;
-  if (sp_chain_axis_of(w->chain, extents[outer]) >= 0 ||
+  if (outer < w->cut_loops || sp_chain_axis_of(w->chain, extents[outer]) >= 0 ||
       sp_chain_axis_of(w->chain, extents[inner]) >= 0)
     return false;
   for (int x = 0; x < 3; x++) {

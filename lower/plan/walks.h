@@ -8,6 +8,7 @@ typedef struct {
   const sp_domain *domain;
   const sp_chain *chain;
   const sp_affine *addresses[3];
+  int cut_loops;  // As in sp_group.
 } sp_walk;
 
 // A `loop` of -1 has no strides.

@@ -5,6 +5,13 @@
 
 enum { NARROW_COLUMNS = 16, LEAST_GATHERED_STRIDE = 3, LEAST_READS = 16 };
 
+// What a def's readers would like.
+typedef struct {
+  bool feeds_windows;  // A product takes windows of it, perhaps after elementwise ops and padding.
+  bool is_windowed;    // Something takes windows of it as it is.
+  sp_axes last;        // The axis that comes last in a result, if that is its only reader.
+} wishes;
+
 // Reorders the def's axes. Returns the view that has the old order.
 static sp_view reorder_axes(const sp_graph *g, sp_def *def, const int *order) {
   int inverse[SP_MAX_LOOPS];
@@ -71,7 +78,14 @@ static sp_view follow_main_operand(sp_graph *g, sp_def *def) {
   return old_order;
 }
 
-static sp_view follow_largest_piece(const sp_graph *g, sp_def *def) {
+static bool is_transposed(sp_view x, const double *strides) {
+  for (int loop = 0; loop + 1 < x.domain->rank; loop++) {
+    if (strides[loop] == 1 && strides[x.domain->rank - 1] >= NARROW_COLUMNS) return true;
+  }
+  return false;
+}
+
+static sp_view follow_largest_piece(const sp_graph *g, sp_def *def, wishes wanted) {
   int largest = -1, order[SP_MAX_LOOPS];
   double most = 0, from[SP_MAX_LOOPS], strides[SP_MAX_LOOPS] = {0};
   for (int i = 0; i < def->pieces.count; i++) {
@@ -81,8 +95,12 @@ static sp_view follow_largest_piece(const sp_graph *g, sp_def *def) {
     most = count;
     largest = i;
   }
-  if (largest < 0 || !def->operands.items[largest].def->has_chosen_layout) return (sp_view){0};
-  sp_estimate_strides(def->operands.items[largest], from);
+  if (largest < 0) return (sp_view){0};
+  const sp_view main = def->operands.items[largest];
+  sp_estimate_strides(main, from);
+  // An image that comes with its channels last keeps them there when it is padded.
+  if (!main.def->has_chosen_layout && !(wanted.is_windowed && is_transposed(main, from)))
+    return (sp_view){0};
   for (int axis = 0; axis < def->shape->rank; axis++) {
     sp_axes loops = sp_loops_in(def->pieces.items[largest].index[axis]);
     if (loops) strides[axis] = from[__builtin_ctz(loops)];
@@ -138,15 +156,17 @@ static side describe_side(const sp_graph *g, const sp_def *def, int which) {
 // Vectors run along the columns, which are B's. A is read where it lies, so it is the side whose
 // copy would cost most: windows, or anything beside a weight that is packed once.
 // Windows over the result are read fastest with its channels last.
-static bool first_is_better_as_b(const side *first, const side *second, bool feeds_windows) {
+static bool first_is_better_as_b(const side *first, const side *second, wishes wanted) {
   if (first->count < NARROW_COLUMNS && first->count < second->count) return false;
   if (second->count < NARROW_COLUMNS && second->count < first->count) return true;
   if (sp_is_fixed_constant(first->view) != sp_is_fixed_constant(second->view))
     return sp_is_fixed_constant(first->view);
   if (sp_has_windows(first->view) != sp_has_windows(second->view))
     return sp_has_windows(second->view);
-  if (feeds_windows && __builtin_popcount(first->own) == 1 && __builtin_popcount(second->own) > 1)
+  if (wanted.feeds_windows && __builtin_popcount(first->own) == 1 &&
+      __builtin_popcount(second->own) > 1)
     return true;
+  if (wanted.last & first->own && first->is_contiguous) return true;
   return second->view.def->has_chosen_layout && !second->is_contiguous;
 }
 
@@ -159,10 +179,19 @@ static int append_in_memory_order(int *order, int count, sp_view view, sp_axes l
   return count;
 }
 
-static sp_view orient(const sp_graph *g, sp_def *def, bool feeds_windows) {
+static sp_axes loops_of_axes(const sp_def *def, sp_axes axes) {
+  sp_axes loops = 0;
+  for (int loop = 0, axis = 0; axis < def->shape->rank; loop++) {
+    if (!(def->reduced & SP_AXIS(loop)) && axes & SP_AXIS(axis++)) loops |= SP_AXIS(loop);
+  }
+  return loops;
+}
+
+static sp_view orient(const sp_graph *g, sp_def *def, wishes wanted) {
+  wanted.last = loops_of_axes(def, wanted.last);
   const side sides[] = {describe_side(g, def, 0), describe_side(g, def, 1)};
   const bool swaps =
-      def->method == SP_BY_TILES && first_is_better_as_b(&sides[0], &sides[1], feeds_windows);
+      def->method == SP_BY_TILES && first_is_better_as_b(&sides[0], &sides[1], wanted);
   const side *a = &sides[swaps], *b = &sides[!swaps];
   const sp_axes batch = sp_all_loops(a->view.domain) & ~(a->own | b->own | def->reduced);
   int order[SP_MAX_LOOPS] = {0}, count = 0;
@@ -187,30 +216,39 @@ static sp_view orient(const sp_graph *g, sp_def *def, bool feeds_windows) {
   return reorder_loops(g, def, order);
 }
 
-static sp_view lay_out(sp_graph *g, sp_def *def, void *feeds_windows) {
+static sp_view lay_out(sp_graph *g, sp_def *def, void *all_wishes) {
+  const wishes wanted = ((const wishes *)all_wishes)[def->id];
   switch (def->kind) {
     case SP_DEF_MAP:
     case SP_DEF_REDUCE: return follow_main_operand(g, def);
-    case SP_DEF_ASSEMBLE: return follow_largest_piece(g, def);
+    case SP_DEF_ASSEMBLE: return follow_largest_piece(g, def, wanted);
     case SP_DEF_GATHER: return follow_gathered_source(g, def);
-    case SP_DEF_CONTRACT: return orient(g, def, ((const bool *)feeds_windows)[def->id]);
+    case SP_DEF_CONTRACT: return orient(g, def, wanted);
     default: return (sp_view){0};
   }
 }
 
-// For each def: whether a product takes windows of it, perhaps after elementwise ops and padding.
-static bool *find_windowed(const sp_graph *g) {
-  bool *feeds_windows = SP_NEW(g->arena, bool, g->defs.count);
+static wishes *find_wishes(const sp_graph *g) {
+  wishes *all = SP_NEW(g->arena, wishes, g->defs.count);
+  for (int i = 0; i < g->results.count; i++) {
+    const sp_view x = g->results.items[i];
+    for (int axis = 0; x.def->uses == 1 && x.domain->rank && axis < x.def->shape->rank; axis++) {
+      if (x.index[axis]->steps[x.domain->rank - 1]) all[x.def->id].last |= SP_AXIS(axis);
+    }
+  }
   for (int i = g->defs.count - 1; i >= 0; i--) {
     const sp_def *def = g->defs.items[i];
     const bool passes_on = def->kind == SP_DEF_MAP || def->kind == SP_DEF_ASSEMBLE;
     const bool multiplies = def->kind == SP_DEF_MAP && def->op == SP_OP_MUL;
-    for (int j = 0; passes_on && j < def->operands.count; j++) {
+    for (int j = 0; j < def->operands.count; j++) {
       const sp_view x = def->operands.items[j];
-      feeds_windows[x.def->id] |= feeds_windows[i] || (multiplies && sp_has_windows(x));
+      const bool has_windows = sp_has_windows(x);
+      all[x.def->id].is_windowed |= has_windows;
+      all[x.def->id].feeds_windows |=
+          (passes_on && all[i].feeds_windows) || (multiplies && has_windows);
     }
   }
-  return feeds_windows;
+  return all;
 }
 
-void sp_choose_layouts(sp_graph *g) { sp_rewrite(g, lay_out, find_windowed(g)); }
+void sp_choose_layouts(sp_graph *g) { sp_rewrite(g, lay_out, find_wishes(g)); }

@@ -19,7 +19,7 @@ enum { MOST_LOOPS = 22 };
 
 typedef struct {
   i32 extent;
-  i32 chain_axis;  // Inside a chain, the loop covers only the tile of this axis. Or NOT_PRESENT.
+  i32 cut_axis;  // In a chain or a cascade, it covers only this axis' range. Or NOT_PRESENT.
 } sp_plan_loop;
 
 // A loop of a prebuilt routine, with the stride of each of its three pointers.
@@ -113,12 +113,19 @@ typedef struct {
   i64 quad;
 } sp_residual;
 
+// Inside a chain, B may stay packed in the tile's memory. Its columns and depth are one axis each.
+typedef struct {
+  i32 is_used;         // A slot.
+  i32 panels, source;  // Pointers. The second is to the address that the panels were packed from.
+} sp_kept_b;
+
 typedef struct {
   i32 kind;
   i32 pointers[3];
   sp_span batch, rows, columns, depth;
   i32 form;
   sp_narrow_format narrow;
+  sp_kept_b kept;
   i32 scratch;  // A pointer.
   // A kernel that takes each block of C in place of memory: its record, and which of its pointers
   // is the block.
@@ -181,12 +188,48 @@ typedef struct {
 typedef struct {
   sp_span axes, members;
   i32 keys;
-  i32 tile_memory;  // A pointer.
+  i32 tile_memory;  // A pointer. It starts with an address for each member: see sp_kept_b.
   i32 cost;         // A slot: vector operations for each vector of rows by keys.
   // Pointers to an i64 for each row, or NOT_PRESENT: how many keys there are from the first visible
   // one on, and how many up to the last.
   i32 visible_from, visible_to;
 } sp_chain_launch;
+
+// ---- Cascades: launches that run a few rows of an image at a time
+
+enum { MOST_WINDOWS = 2, MOST_CASCADED = 24 };
+
+// Slots: the first and the last row of a window that a member's row 0 touches.
+typedef struct {
+  i32 low, high;
+} sp_row_reach;
+
+typedef struct {
+  i32 launch;
+  i32 window;  // That it writes, or NOT_PRESENT for the last member.
+  i32 rows;
+  sp_row_reach written;
+} sp_cascade_member;
+
+typedef struct {
+  i32 reader, stride;  // A member, and the rows that it moves for each of its own.
+  sp_row_reach read;
+  i32 spill;  // How many rows more than one a writer's row may touch.
+  i32 rows, row_bytes;
+  i32 room, offset;  // In rows, and in a worker's memory.
+} sp_window_record;
+
+// The members' loops name the images as axis 0, if there is a loop over them, and the rows as the
+// next.
+typedef struct {
+  sp_span members, windows;
+  i32 row_loop;
+  i32 images, rows;  // Of the last member.
+  i32 step_images, step_rows;
+  i32 is_split;  // A slot: each worker takes rows of its own.
+  i32 operations;
+  i32 memory, worker_bytes;  // A pointer, and a slot.
+} sp_cascade_launch;
 
 // ---- Routines that walk lines along one axis
 

@@ -43,8 +43,9 @@ typedef struct {
   i32 first, count;
 } sp_span;
 
-// A base that is no slot: the scratch of whichever worker uses the pointer, or the tile of a chain.
-enum { BASE_SCRATCH = -1, BASE_TILE = -2 };
+// A base that is no slot: the scratch of whichever worker uses the pointer, the tile of a chain, or
+// window i of a cascade, which is BASE_WINDOWS - i.
+enum { BASE_SCRATCH = -1, BASE_TILE = -2, BASE_WINDOWS = -3 };
 
 typedef struct {
   i32 base, offset;  // Slots; the offset is in bytes.
@@ -59,6 +60,7 @@ typedef struct {
   X(CONTRACTION, contraction)     \
   X(WINOGRAD, winograd)           \
   X(CHAIN, chain)                 \
+  X(CASCADE, cascade)             \
   X(SCAN, scan)                   \
   X(SORT, sort)                   \
   X(SCATTER, scatter)             \

@@ -11,10 +11,10 @@ struct sp_worker {
   i64 scratch_bytes;
   int number;     // 0 on the thread that started the run.
   int available;  // Workers to share work among; 0 for one that is itself doing a share.
-  // Inside a chain: the range of each axis, and the memory for what stays in the tile.
-  const i64 *tile_first, *tile_last;
-  char *tile_memory;
+  const i64 *tile_first, *tile_last;  // In a chain or a cascade: the range of each axis.
   const sp_chain_launch *chain;
+  char *tile_memory;
+  char *windows[MOST_WINDOWS];  // Where each would start if it were whole.
 };
 
 #define RECORDS(worker, type, span) ((const type *)((worker)->words + (span).first))
@@ -89,17 +89,18 @@ INLINE char *pointer_at(const sp_worker *w, i32 index) {
   i64 offset = w->slots[pointer->offset];
   if (pointer->base >= 0) return moved(0, w->slots[pointer->base] + offset);
   if (pointer->base == BASE_SCRATCH) return w->scratch + offset;
+  if (pointer->base <= BASE_WINDOWS) return moved(w->windows[BASE_WINDOWS - pointer->base], offset);
   for (int axis = 0; axis < pointer->tile_strides.count; axis++)
     offset -= w->tile_first[axis] * w->slots[w->words[pointer->tile_strides.first + axis]];
   return moved(w->tile_memory, offset);
 }
 
 INLINE i64 loop_first(const sp_worker *w, sp_plan_loop loop) {
-  return loop.chain_axis == NOT_PRESENT ? 0 : w->tile_first[loop.chain_axis];
+  return loop.cut_axis == NOT_PRESENT ? 0 : w->tile_first[loop.cut_axis];
 }
 
 INLINE i64 loop_last(const sp_worker *w, sp_plan_loop loop) {
-  return loop.chain_axis == NOT_PRESENT ? w->slots[loop.extent] : w->tile_last[loop.chain_axis];
+  return loop.cut_axis == NOT_PRESENT ? w->slots[loop.extent] : w->tile_last[loop.cut_axis];
 }
 
 INLINE void launch(const sp_worker *w, int index) {

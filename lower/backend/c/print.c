@@ -9,6 +9,7 @@ enum {
   LIGHT_LOOP = 40,
   // A loop this light would spend much of its time on its own counting, so it is unrolled.
   TINY_LOOP = 10,
+  ROWS_AT_ONCE = 4,
 };
 
 typedef struct {
@@ -18,6 +19,9 @@ typedef struct {
   int indent;
   int vector_loop;  // The instruction that opened it, while inside it; or else -1.
   bool is_unrolled;
+  // While several rows are written at once: the instruction that opened their loop, or else -1, and
+  // which of them this is.
+  int row_loop, row;
 } printer;
 
 static SP_PRINTF(2) void line(printer *p, const char *format, ...) {
@@ -58,7 +62,12 @@ static const char *element_text(const printer *p, const sp_access *access) {
   sp_text text = {p->arena};
   for (int loop = 0; loop < p->kernel->rank; loop++) {
     if (sp_is_fixed(access->strides[loop], 0)) continue;
-    sp_writef(&text, "%si%d", text.length ? " + " : "", loop);
+    sp_write(&text, text.length ? " + " : "");
+    if (p->row && loop == p->kernel->rank - 2) {
+      sp_writef(&text, "(i%d + %d)", loop, p->row);
+    } else {
+      sp_writef(&text, "i%d", loop);
+    }
     if (!sp_is_fixed(access->strides[loop], 1))
       sp_writef(&text, " * %s", invariant_text(p, access->strides[loop]));
   }
@@ -79,13 +88,32 @@ static const char *place_text(const printer *p, const sp_instruction *i, const c
                    stride ? stride : stride_text(p, access), lanes);
 }
 
-static const char *op_text(const printer *p, const sp_instruction *i) {
+static const char *value_text(const printer *p, const sp_instruction *i, const char *lanes);
+
+static const char *value_name(const printer *p, int at) {
+  return p->row && at > p->row_loop ? sp_format(p->arena, "v%d_%d", at, p->row)
+                                    : sp_format(p->arena, "v%d", at);
+}
+
+// With several rows at once there are too many loads for the registers, so each stands where it is
+// used. The compiler merges the equal ones.
+static bool is_written_in_place(const printer *p, int at) {
+  return p->row_loop >= 0 && p->vector_loop >= 0 && at > p->vector_loop &&
+         p->kernel->code.items[at].kind == SP_DO_LOAD;
+}
+
+static const char *operand_text(const printer *p, int at, const char *lanes) {
+  return is_written_in_place(p, at) ? value_text(p, &p->kernel->code.items[at], lanes)
+                                    : value_name(p, at);
+}
+
+static const char *op_text(const printer *p, const sp_instruction *i, const char *lanes) {
   const int count = sp_operand_count(i->op);
   sp_text text = {p->arena};
   sp_writef(&text, "%s_%s(", sp_loop_ops[i->op].name,
             sp_dtypes[p->kernel->code.items[i->operands[count - 1]].type].name);
   for (int operand = 0; operand < count; operand++)
-    sp_writef(&text, "%sv%d", operand ? ", " : "", i->operands[operand]);
+    sp_writef(&text, "%s%s", operand ? ", " : "", operand_text(p, i->operands[operand], lanes));
   sp_write(&text, ")");
   return text.bytes;
 }
@@ -94,7 +122,7 @@ static const char *value_text(const printer *p, const sp_instruction *i, const c
   const char *type = sp_dtypes[i->type].name;
   if (i->kind == SP_DO_NUMBER)
     return sp_format(p->arena, "splat_%s(%s)", type, number_text(p, i->type, i->number));
-  if (i->kind == SP_DO_OP) return op_text(p, i);
+  if (i->kind == SP_DO_OP) return op_text(p, i, lanes);
   if (i->kind == SP_DO_TOTAL)
     return sp_format(p->arena, "total_%s(call->totals_out[%d] = t%d)", type, i->total, i->total);
   const sp_access *access = access_of(p, i);
@@ -125,11 +153,11 @@ static void write_flush(printer *p, int total) {
 
 static void write_store(printer *p, const sp_instruction *i, const char *lanes) {
   if (sp_is_fixed(i->streams, 0) || p->is_unrolled) {
-    line(p, "store_%s(%s, v%d);", sp_dtypes[access_of(p, i)->dtype].name,
-         place_text(p, i, NULL, lanes), i->operands[0]);
+    line(p, "store_%s(%s, %s);", sp_dtypes[access_of(p, i)->dtype].name,
+         place_text(p, i, NULL, lanes), operand_text(p, i->operands[0], lanes));
   } else {
-    line(p, "stream_f32(%s, v%d);", place_text(p, i, invariant_text(p, i->streams), lanes),
-         i->operands[0]);
+    line(p, "stream_f32(%s, %s);", place_text(p, i, invariant_text(p, i->streams), lanes),
+         operand_text(p, i->operands[0], lanes));
   }
 }
 
@@ -172,12 +200,14 @@ static void write_whole_vectors(printer *p, int at, int end, const char *last) {
 
 static void write_vectors(printer *p, int at, int end, const char *first, const char *last) {
   const int loop = p->kernel->rank - 1, cost = sp_code_cost(p->kernel, at + 1, end);
+  const bool shares = p->kernel->shares_across_rows;
+  const bool is_light = shares ? p->row_loop >= 0 : cost <= LIGHT_LOOP;
   p->vector_loop = at;
   line(p, "i64 i%d = %s;", loop, first);
-  if (cost <= TINY_LOOP) write_unrolled_vectors(p, at, end, last);
-  if (cost <= LIGHT_LOOP || !p->kernel->has_tail) write_whole_vectors(p, at, end, last);
+  if (cost <= TINY_LOOP && !shares) write_unrolled_vectors(p, at, end, last);
+  if (is_light || !p->kernel->has_tail) write_whole_vectors(p, at, end, last);
   if (p->kernel->has_tail) {
-    if (cost <= LIGHT_LOOP) {
+    if (is_light) {
       line(p, "if (i%d < %s) {", loop, last);
       line(p, "const i64 n = (%s - i%d) & (LANES - 1);", last, loop);
     } else {
@@ -219,6 +249,17 @@ static void write_vector_loop(printer *p, int at, int end) {
   line(p, "}");
 }
 
+static void write_shared_rows(printer *p, int at, int end) {
+  const int loop = p->kernel->rank - 2, bound = p->kernel->code.items[at].bound;
+  line(p, "i64 i%d = first%d;", loop, bound);
+  line(p, "for (; i%d + %d <= last%d; i%d += %d) {", loop, ROWS_AT_ONCE, bound, loop, ROWS_AT_ONCE);
+  p->row_loop = at;
+  write_body(p, at + 1, end, "1");
+  p->row_loop = -1;
+  line(p, "}");
+  line(p, "for (; i%d < last%d; i%d++) {", loop, bound, loop);
+}
+
 // Returns where it ends.
 static int write_loop(printer *p, int at) {
   const sp_instruction *i = &p->kernel->code.items[at];
@@ -227,16 +268,20 @@ static int write_loop(printer *p, int at) {
     write_vector_loop(p, at, end);
     return end;
   }
-  if (i->kind == SP_DO_ONCE) line(p, "if (first%d < last%d) {", i->bound, i->bound);
-  if (i->kind == SP_DO_LOOP)
+  if (i->kind == SP_DO_ONCE) {
+    line(p, "if (first%d < last%d) {", i->bound, i->bound);
+  } else if (p->kernel->shares_across_rows && i->loop == p->kernel->rank - 2) {
+    write_shared_rows(p, at, end);
+  } else {
     line(p, "for (i64 i%d = first%d; i%d < last%d; i%d++) {", i->loop, i->bound, i->loop, i->bound,
          i->loop);
+  }
   write_body(p, at + 1, end, "1");
   line(p, "}");
   return end;
 }
 
-static void write_body(printer *p, int first, int end, const char *lanes) {
+static void write_instructions(printer *p, int first, int end, const char *lanes) {
   for (int at = first; at < end; at++) {
     const sp_instruction *i = &p->kernel->code.items[at];
     switch (i->kind) {
@@ -244,8 +289,9 @@ static void write_body(printer *p, int first, int end, const char *lanes) {
       case SP_DO_ONCE: at = write_loop(p, at); break;
       case SP_DO_STORE: write_store(p, i, lanes); break;
       case SP_DO_PREFETCH:
-        line(p, "prefetch(p%d, (%s + %s) * %zu);", access_of(p, i)->pointer,
-             element_text(p, access_of(p, i)), invariant_text(p, access_of(p, i)->strides[i->loop]),
+        line(p, "prefetch(p%d, (%s + %d * %s) * %zu);", access_of(p, i)->pointer,
+             element_text(p, access_of(p, i)), p->row_loop < 0 ? 1 : ROWS_AT_ONCE,
+             invariant_text(p, access_of(p, i)->strides[i->loop]),
              sp_dtypes[access_of(p, i)->dtype].size);
         break;
       case SP_DO_START: write_start(p, i); break;
@@ -261,9 +307,33 @@ static void write_body(printer *p, int first, int end, const char *lanes) {
       case SP_DO_GATHER:
       case SP_DO_OP: break;
     }
-    if (sp_gives_value(i))
-      line(p, "const v%s v%d __attribute__((unused)) = %s;", sp_dtypes[i->type].name, at,
-           value_text(p, i, lanes));
+    if (sp_gives_value(i) && !is_written_in_place(p, at))
+      line(p, "const v%s %s __attribute__((unused)) = %s;", sp_dtypes[i->type].name,
+           value_name(p, at), value_text(p, i, lanes));
+  }
+}
+
+// A sum down a column is a load, an op and a store, which the next row must see done.
+static bool starts_a_column_sum(const sp_instruction *i, int left) {
+  return left >= 3 && i[0].kind == SP_DO_LOAD && i[2].kind == SP_DO_STORE &&
+         i[0].access == i[2].access;
+}
+
+static void write_body(printer *p, int first, int end, const char *lanes) {
+  if (p->row_loop < 0) {
+    write_instructions(p, first, end, lanes);
+    return;
+  }
+  for (int at = first, next; at < end; at = next) {
+    const sp_instruction *i = &p->kernel->code.items[at];
+    const bool is_loop = i->kind == SP_DO_LOOP;
+    next = is_loop ? sp_matching_end(p->kernel, at) + 1
+                   : at + (starts_a_column_sum(i, end - at) ? 3 : 1);
+    for (int row = 0; row < (is_loop ? 1 : ROWS_AT_ONCE); row++) {
+      p->row = row;
+      write_instructions(p, at, next, lanes);
+    }
+    p->row = 0;
   }
 }
 
@@ -286,7 +356,7 @@ static void write_arguments(printer *p) {
 }
 
 static void write_kernel(sp_text *text, const sp_kernel *kernel, int number, const char *linkage) {
-  printer p = {text, text->arena, kernel, .vector_loop = -1};
+  printer p = {text, text->arena, kernel, .vector_loop = -1, .row_loop = -1};
   line(&p, "\n%svoid kernel_%d(const sp_kernel_call *call) {", linkage, number);
   write_arguments(&p);
   write_body(&p, 0, kernel->code.count, "1");

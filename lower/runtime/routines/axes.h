@@ -36,6 +36,14 @@ INLINE i64 offset_of(const flat_axes *axes, int x, i64 position) {
   return offset + position * axes->strides[x][0];
 }
 
+INLINE void list_evenly(i64 *offsets, i64 first, i64 stride, i64 count) {
+  typedef u64 four_offsets __attribute__((vector_size(32), aligned(8), may_alias));
+  const u64 step = (u64)stride;
+  four_offsets next = (four_offsets){0, step, 2 * step, 3 * step} + (u64)first;
+  for (i64 i = 0; i < (count & -4); i += 4, next += 4 * step) *(four_offsets *)(offsets + i) = next;
+  for (i64 i = count & -4; i < count; i++) offsets[i] = first + i * stride;
+}
+
 // The offsets of `count` positions from `position` on, for pointer x.
 static void list_offsets(const flat_axes *axes, int x, i64 position, i64 count, i64 *offsets) {
   const int last = axes->rank - 1;
@@ -49,7 +57,7 @@ static void list_offsets(const flat_axes *axes, int x, i64 position, i64 count, 
   }
   while (count) {
     i64 run = least(count, extents[last] - at[last]);
-    for (i64 i = 0; i < run; i++) offsets[i] = offset + i * stride;
+    list_evenly(offsets, offset, stride, run);
     offsets += run, count -= run;
     offset -= at[last] * stride;
     at[last] = 0;

@@ -1,7 +1,7 @@
 // Covers a band of a contraction's rows with register tiles.
 #pragma once
 
-#include "lower/runtime/routines/tile.h"
+#include "lower/runtime/routines/dense_tile.h"
 
 enum {
   NEAR_BYTES = 512,  // Rows of B this close are as good as packed.
@@ -31,7 +31,7 @@ INLINE i64 multiply_shallow(i32 kind, tile *t, i64 rows, i64 bytes) {
   strip.b_ahead = 0;
   for (i64 left = strips; left > 0; left--) {
     const i64 height = (i32)(rows + left - 1) / (i32)left;
-    tiles[((i64)kind * TILE_VECTORS + TILE_VECTORS - 1) * TILE_ROWS + height - 1](&strip);
+    tile_for(kind, &strip, height, TILE_VECTORS)(&strip);
     strip.a_rows += height;
     strip.c_rows += height;
     rows -= height;
@@ -51,7 +51,6 @@ static void multiply_band(i32 kind, tile t, i64 rows, i64 bytes) {
                              : multiply_shallow(kind, &t, rows, bytes);
   for (; at < bytes; at += TILE_BYTES, t.c += TILE_BYTES) {
     i64 width = least(TILE_BYTES, bytes - at), vectors = divide_up(width, VECTOR_BYTES);
-    tile_function *const *by_height = &tiles[((i64)kind * TILE_VECTORS + vectors - 1) * TILE_ROWS];
     t.b = b + at / PANEL_BYTES * t.b_panel + at % PANEL_BYTES;
     t.last_words = (width - (vectors - 1) * VECTOR_BYTES) / 4;
     const i64 following =
@@ -61,7 +60,7 @@ static void multiply_band(i32 kind, tile t, i64 rows, i64 bytes) {
     for (i64 strip = 0; strip < strips; strip++) {
       i64 height = low + (strip < tall);
       t.b_ahead = strip < next ? following + strip * t.b_panel : 0;
-      by_height[height - 1](&t);
+      tile_for(kind, &t, height, vectors)(&t);
       t.a_rows += height;
       t.c_rows += height;
     }

@@ -80,9 +80,14 @@ static void run_chain(const sp_worker *w, const void *data) {
     *(axes[axis].is_summed ? &job.turns : &job.tasks) *= job.tiles[axis];
     operations *= (double)(extent + (axis + 1 == record->axes.count ? 4 : 0));
   }
+  for (int worker = 0; worker < greatest(w->available, 1); worker++)
+    __builtin_memset(pointer_at(w, record->tile_memory) + worker * w->scratch_bytes, 0,
+                     (u64)record->members.count * sizeof(char *));
   const i64 workers = count_parts(w, operations, w->available);
   const int goes_round = job.tasks >= 4 * workers || job.tasks % workers == 0;
-  const i64 shares = operations > (double)workers * 64 * LEAST_SHARE ? 16 * workers : workers;
+  const i64 shares = operations > (double)workers * 64 * LEAST_SHARE
+                         ? 16 * workers
+                         : workers * count_pieces(operations, (int)workers);
   share_out(w, workers > 1 && goes_round ? (int)least(shares, job.tasks) : 1, run_chain_share,
             &job);
 }

@@ -1,48 +1,8 @@
-// Cuts a contraction into blocks that stay in the caches, and those into register tiles. Where the
-// depth is cut depends on the sizes alone, so the count of workers changes no bit.
+// Runs a contraction, a block at a time.
 #pragma once
 
-#include "lower/runtime/routines/axes.h"
-#include "lower/runtime/routines/band.h"
+#include "lower/runtime/routines/blocking.h"
 #include "lower/runtime/routines/boxes.h"
-#include "lower/runtime/routines/narrow_tile.h"
-#include "lower/runtime/routines/packing.h"
-
-enum {
-  COLUMN_UNIT = 64,  // Whole tiles, of any target.
-  BAND_ROWS = 48,    // Rows that sweep one tile's width of B while that is in the nearest cache.
-  BLOCK_ROWS = 384,  // Rows whose sums wait in scratch for an epilogue.
-  MOST_DEPTH = 1024,
-  MOST_COLUMNS = 2048,
-  B_BLOCK_BYTES = 256 << 10,
-  FEW_TILE_ROWS = 2 * TILE_ROWS,  // With no more rows, packing B costs as much as using it.
-  SWAPPED_ROWS = 48,  // With no more rows, transposing A and C costs less than transposing B.
-  TINY_SIDE = 8,
-  ALIASING_BYTES = 2048,
-  THIN_DEPTH = 32,  // Rows of B that are then read side by side.
-};
-
-typedef enum {
-  B_IS_PACKED,
-  B_IN_PLACE,
-  B_NEEDS_PACKING,
-  B_NEEDS_WIDENING,
-  B_STAYS_NARROW,
-  B_SWAPS_WITH_A,
-  B_IS_TINY,
-} b_source;
-
-typedef struct {
-  const sp_contraction_launch *record;
-  flat_axes batch, rows, columns, depth;
-  char *pointers[3];
-  i64 bytes;  // Of an element.
-  b_source source;
-  int copies_a, adds;
-  i64 block_rows, block_columns, block_depth;
-  int row_parts, column_parts;    // Of one matrix, when the batch is too small to share.
-  int row_pieces, column_pieces;  // Of a part.
-} contraction;
 
 // Offsets for positions `first` to `first + count`, which the next block may well need again.
 typedef struct {
@@ -53,8 +13,9 @@ typedef struct {
 typedef struct {
   offset_table a_rows, c_rows, a_depth, b_depth, b_columns;
   i64 copy_rows[BAND_ROWS], copy_depth[MOST_DEPTH], block_rows[BLOCK_ROWS];
-  _Alignas(64) char b_block[2 * B_BLOCK_BYTES];
-  _Alignas(64) char a_copy[MOST_DEPTH * BAND_ROWS * 4];
+  _Alignas(64) char b_block[2 * B_BLOCK_BYTES + MOST_COLUMNS * 8];
+  _Alignas(64) char a_copy[BAND_ROWS / TILE_ROWS * STRIP_BYTES];
+  _Alignas(64) char swapped_sums[EPILOGUE_COLUMNS * SWAPPED_ROWS * 4];
   _Alignas(64) char c_block[BLOCK_ROWS * EPILOGUE_STRIDE * 4];
 } contraction_scratch;
 
@@ -69,6 +30,7 @@ typedef struct {
   const contraction *job;
   contraction_scratch *scratch;
   open_kernel *epilogue;
+  i64 rows_before;  // Of the epilogue, that earlier steps of a cascade did.
   i64 matrix;
   char *pointers[3];
 } multiplier;
@@ -81,6 +43,12 @@ INLINE const i64 *offsets_for(offset_table *table, const flat_axes *axes, int x,
   return table->offsets;
 }
 
+// Of operand x, as a tile's A. The depth is cut only at multiples of DENSE_TERMS.
+INLINE int layout_of(const flat_axes *depth, int x) {
+  const int has_whole_runs = depth->rank == 1 || last_extent(depth) % DENSE_TERMS == 0;
+  return last_stride(depth, x) == 4 && has_whole_runs ? A_IN_ROWS : A_SCATTERED;
+}
+
 static void pack_b(const multiplier *m, tile *t, interval columns, interval depth) {
   const contraction *job = m->job;
   sp_scattered_block block = {
@@ -90,7 +58,7 @@ static void pack_b(const multiplier *m, tile *t, interval columns, interval dept
       .depth = depth.count,
       .columns = columns.count,
       .element_bytes = job->bytes};
-  pack_panels(m->scratch->b_block, &block);
+  pack_panels(m->scratch->b_block, panel_stride(depth.count), &block);
   t->b = m->scratch->b_block;
   t->b_step = PANEL_BYTES;
   t->b_panel = panel_stride(depth.count);
@@ -114,7 +82,7 @@ static void find_b(const multiplier *m, tile *t, interval columns, interval dept
     t->b_panel = narrow_panel_bytes(&job->record->narrow, job->depth.count);
   } else if (job->source == B_IS_PACKED) {
     t->b_step = PANEL_BYTES;
-    t->b_panel = panel_stride(job->depth.count);
+    t->b_panel = panel_stride(job->packed_depth);
   } else if (job->source == B_IN_PLACE && columns.count * job->bytes % PANEL_BYTES == 0) {
     t->b_step = last_stride(&job->depth, OF_B);
     t->b_panel = PANEL_BYTES;
@@ -127,23 +95,15 @@ static void find_b(const multiplier *m, tile *t, interval columns, interval dept
                columns.first * job->bytes / PANEL_BYTES * t->b_panel + depth.first * t->b_step);
 }
 
-// Terms of A that lie far apart would each cost a cache line and a page, for every tile. The next
-// band is fetched meanwhile.
+// Terms of A that lie far apart would each cost a cache line and a page, for every tile.
 static void copy_a(const multiplier *m, tile *t, i64 rows) {
   contraction_scratch *s = m->scratch;
-  const i64 words = rows * m->job->bytes / 4, stride = BAND_ROWS * m->job->bytes;
-  const char *from = t->a + t->a_rows[0];
-  for (i64 k = 0; k < t->depth; k++) {
-    for (i64 at = 0; at < stride; at += PANEL_BYTES)
-      __builtin_prefetch(moved(from, t->a_depth[k] + words * 4 + at + PANEL_BYTES - 1), 0, 2);
-    for (i64 i = 0; i < words; i += LANES) {
-      store_f32(s->a_copy + k * stride, i, 1, LANES,
-                load_f32(from + t->a_depth[k], i, 1, least(LANES, words - i)));
-    }
-  }
+  if (m->job->bytes == 4) pack_strips(s->a_copy, t, rows, 4);
+  if (m->job->bytes == 8) pack_strips(s->a_copy, t, rows, 8);
   t->a = s->a_copy;
   t->a_rows = s->copy_rows;
   t->a_depth = s->copy_depth;
+  t->a_layout = A_IN_STRIPS;
 }
 
 static void run_epilogue(const multiplier *m, const char *block, interval rows, interval columns) {
@@ -151,7 +111,7 @@ static void run_epilogue(const multiplier *m, const char *block, interval rows, 
   const i64 top = m->matrix * m->job->rows.count + rows.first;
   const int outer = k->record->outer_loops;
   k->pointers[m->job->record->block_pointer] =
-      moved(block, -(top * EPILOGUE_STRIDE + columns.first) * m->job->bytes);
+      moved(block, -((m->rows_before + top) * EPILOGUE_STRIDE + columns.first) * m->job->bytes);
   flat_range ranges[] = {{0, outer, top, top + rows.count},
                          {outer, k->rank, columns.first, columns.first + columns.count}};
   run_ranges(k, ranges, 2);
@@ -191,6 +151,7 @@ static void multiply_block(const multiplier *m, tile t, interval rows, interval 
   const i64 *a_depth = offsets_for(&s->a_depth, &job->depth, OF_A, depth);
   t.c = m->epilogue ? s->c_block : m->pointers[OF_C] + columns.first * job->bytes;
   t.depth = depth.count;
+  t.a_layout = layout_of(&job->depth, OF_A);
   t.adds = job->adds || depth.first > 0;
   for (i64 top = 0, count; top < rows.count; top += count) {
     count = rows.count - top;
@@ -202,7 +163,7 @@ static void multiply_block(const multiplier *m, tile t, interval rows, interval 
     t.c_rows = c_rows + (m->epilogue && is_last && !depth.first ? 0 : top);
     if (job->copies_a) copy_a(m, &t, count);
     if (USES_NARROW_WEIGHTS && job->source == B_STAYS_NARROW) {
-      multiply_narrow_band(&job->record->narrow, &t, depth.first, job->rows.count, count,
+      multiply_narrow_band(&job->record->narrow, &t, depth.first, job->all_rows, count,
                            columns.count);
     } else {
       multiply_band(job->record->kind, t, count, columns.count * job->bytes);
@@ -225,13 +186,14 @@ static void multiply_swapped(const multiplier *m, interval rows, interval column
   const i64 *b_columns = offsets_for(&s->b_columns, &job->columns, OF_B, columns);
   for (i64 k = 0; k < job->depth.count; k += job->block_depth) {
     const interval depth = next_block((interval){0, job->depth.count}, k, job->block_depth);
-    pack_panels(s->b_block, &(sp_scattered_block){
-                                .at = m->pointers[OF_A],
-                                .depth_offsets = offsets_for(&s->a_depth, &job->depth, OF_A, depth),
-                                .column_offsets = offsets_for(&s->a_rows, &job->rows, OF_A, rows),
-                                .depth = depth.count,
-                                .columns = rows.count,
-                                .element_bytes = 4});
+    pack_panels(
+        s->b_block, panel_stride(depth.count),
+        &(sp_scattered_block){.at = m->pointers[OF_A],
+                              .depth_offsets = offsets_for(&s->a_depth, &job->depth, OF_A, depth),
+                              .column_offsets = offsets_for(&s->a_rows, &job->rows, OF_A, rows),
+                              .depth = depth.count,
+                              .columns = rows.count,
+                              .element_bytes = 4});
     tile t = {.a = m->pointers[OF_B],
               .a_depth = offsets_for(&s->b_depth, &job->depth, OF_B, depth),
               .depth = depth.count,
@@ -239,14 +201,15 @@ static void multiply_swapped(const multiplier *m, interval rows, interval column
               .b_step = PANEL_BYTES,
               .b_panel = panel_stride(depth.count),
               .c_rows = s->copy_rows,
-              .adds = k > 0};
+              .adds = k > 0,
+              .a_layout = layout_of(&job->depth, OF_B)};
     for (i64 top = 0; top < columns.count; top += BAND_ROWS) {
       t.a_rows = b_columns + top;
-      t.c = s->a_copy + top * SWAPPED_ROWS * 4;
+      t.c = s->swapped_sums + top * SWAPPED_ROWS * 4;
       multiply_band(TILE_F32, t, least(BAND_ROWS, columns.count - top), 4 * rows.count);
     }
   }
-  transpose_words((word *)s->c_block, EPILOGUE_STRIDE, (word *)s->a_copy, SWAPPED_ROWS,
+  transpose_words((word *)s->c_block, EPILOGUE_STRIDE, (word *)s->swapped_sums, SWAPPED_ROWS,
                   columns.count, rows.count);
   if (m->epilogue) {
     run_epilogue(m, s->c_block, rows, columns);
@@ -328,13 +291,13 @@ INLINE interval part_of(i64 count, i64 unit, int part, int parts) {
 static void prepare_scratch(const contraction *job, contraction_scratch *s, int has_epilogue) {
   s->a_rows.count = s->c_rows.count = s->a_depth.count = s->b_depth.count = s->b_columns.count = -1;
   s->a_rows.first = s->c_rows.first = s->a_depth.first = s->b_depth.first = s->b_columns.first = -1;
-  for (i64 i = 0; has_epilogue && i < least(job->rows.count, BLOCK_ROWS); i++)
-    s->block_rows[i] = i * EPILOGUE_STRIDE * job->bytes;
-  for (i64 i = 0; job->copies_a && i < BAND_ROWS; i++) s->copy_rows[i] = i * job->bytes;
-  for (i64 i = 0; job->source == B_SWAPS_WITH_A && i < BAND_ROWS; i++)
-    s->copy_rows[i] = i * SWAPPED_ROWS * 4;
-  for (i64 k = 0; job->copies_a && k < job->block_depth; k++)
-    s->copy_depth[k] = k * BAND_ROWS * job->bytes;
+  if (has_epilogue)
+    list_evenly(s->block_rows, 0, EPILOGUE_STRIDE * job->bytes, least(job->rows.count, BLOCK_ROWS));
+  if (job->source == B_SWAPS_WITH_A) list_evenly(s->copy_rows, 0, SWAPPED_ROWS * 4L, BAND_ROWS);
+  if (!job->copies_a) return;
+  for (i64 strip = 0; strip < BAND_ROWS / TILE_ROWS; strip++)
+    list_evenly(s->copy_rows + strip * TILE_ROWS, strip * STRIP_BYTES, job->bytes, TILE_ROWS);
+  list_evenly(s->copy_depth, 0, TILE_ROWS * job->bytes, job->block_depth);
 }
 
 static open_kernel *open_epilogue(open_kernel *k, const sp_worker *w,
@@ -345,6 +308,14 @@ static open_kernel *open_epilogue(open_kernel *k, const sp_worker *w,
   return k;
 }
 
+static i64 count_rows_before(const open_kernel *k) {
+  const sp_plan_loop *loops = RECORDS(k->worker, sp_plan_loop, k->record->loops);
+  i64 rows = 0;
+  for (int loop = 0; loop < k->record->outer_loops; loop++)
+    rows = rows * k->worker->slots[loops[loop].extent] + k->start[loop];
+  return rows;
+}
+
 static void multiply_share(const sp_worker *w, const void *data, int share, int shares) {
   const contraction *job = data;
   const int pieces = job->row_pieces * job->column_pieces;
@@ -353,6 +324,7 @@ static void multiply_share(const sp_worker *w, const void *data, int share, int 
   multiplier m = {.job = job,
                   .scratch = (contraction_scratch *)pointer_at(w, job->record->scratch)};
   m.epilogue = open_epilogue(&epilogue, w, job->record);
+  if (m.epilogue) m.rows_before = count_rows_before(m.epilogue);
   prepare_scratch(job, m.scratch, m.epilogue != 0);
   const i64 tasks = job->batch.count * parts, end = share_start(tasks, share + 1, shares);
   for (i64 task = share_start(tasks, share, shares); task < end; task++) {
@@ -371,105 +343,67 @@ static void multiply_share(const sp_worker *w, const void *data, int share, int 
   }
 }
 
-static int is_tiny(const contraction *job) {
-  return job->record->kind == TILE_F32 && !job->adds && job->columns.rank == 1 &&
-         job->columns.count <= LANES && job->rows.count <= TINY_SIDE &&
-         job->depth.count <= TINY_SIDE;
+// The worker as it would be if its chain's tile could see every key.
+static sp_worker with_all_keys(const sp_worker *w, i64 *first, i64 *last) {
+  const int keys = w->chain->axes.count;
+  for (int axis = 0; axis < keys; axis++)
+    first[axis] = w->tile_first[axis], last[axis] = w->tile_last[axis];
+  first[keys] = 0;
+  last[keys] = w->slots[w->chain->keys];
+  sp_worker all_keys = *w;
+  all_keys.tile_first = first;
+  all_keys.tile_last = last;
+  return all_keys;
 }
 
-// The order of B's terms in memory would make its packing a transposition.
-static int swapping_pays(const contraction *job) {
-  const i64 rows = job->rows.count;
-  return job->record->kind == TILE_F32 && !job->adds && rows > FLAT_ROWS && rows <= SWAPPED_ROWS &&
-         2 * rows <= least(job->depth.count, job->columns.count) &&
-         last_stride(&job->depth, OF_B) == job->bytes &&
-         last_stride(&job->columns, OF_B) != job->bytes;
-}
-
-static b_source choose_source(const contraction *job) {
-  if (job->record->form == B_NARROW) {
-    const int has_few_rows = job->rows.count <= FEW_TILE_ROWS;
-    return has_few_rows && suits_a_narrow_tile(&job->record->narrow) ? B_STAYS_NARROW
-                                                                     : B_NEEDS_WIDENING;
-  }
-  if (job->record->form != B_AS_IT_LIES) return B_IS_PACKED;
-  if (is_tiny(job)) return B_IS_TINY;
-  if (swapping_pays(job)) return B_SWAPS_WITH_A;
-  if (job->columns.rank > 1 || job->depth.rank > 1 ||
-      last_stride(&job->columns, OF_B) != job->bytes)
-    return B_NEEDS_PACKING;
-  i64 step = last_stride(&job->depth, OF_B);
-  int is_near = greatest(step, -step) <= NEAR_BYTES;
-  // Rows that all fall in a few sets of the cache are lost before the next strip reads them.
-  const i64 few = step % ALIASING_BYTES ? 2 * FEW_TILE_ROWS : FEW_TILE_ROWS;
-  return is_near || job->rows.count <= few ? B_IN_PLACE : B_NEEDS_PACKING;
-}
-
-static void choose_blocks(contraction *job) {
-  const int has_epilogue = job->record->epilogue != NOT_PRESENT;
-  const i64 depth = job->depth.count, words = job->bytes / 4;
-  job->source = choose_source(job);
-  job->copies_a = job->record->kind < TILE_QUADS && job->source != B_STAYS_NARROW &&
-                  job->source != B_SWAPS_WITH_A && job->rows.rank == 1 &&
-                  last_stride(&job->rows, OF_A) == job->bytes &&
-                  last_stride(&job->depth, OF_A) > NEAR_BYTES && job->rows.count > TILE_ROWS &&
-                  job->columns.count * job->bytes > 2L * TILE_BYTES;
-  const int b_streams =
-      job->source == B_IS_PACKED || job->source == B_STAYS_NARROW || job->source == B_SWAPS_WITH_A;
-  i64 most = MOST_DEPTH / (b_streams ? 1 : job->copies_a ? 4 : 2) / words;
-  if (job->source == B_IN_PLACE && last_stride(&job->depth, OF_B) > NEAR_BYTES) most = THIN_DEPTH;
-  job->block_depth =
-      depth <= most ? greatest(depth, 1) : round_up(divide_up(depth, divide_up(depth, most)), 16);
-  i64 columns =
-      (job->copies_a ? 3 * B_BLOCK_BYTES / 2 : B_BLOCK_BYTES) / (job->block_depth * job->bytes);
-  job->block_columns = least(greatest(columns & -COLUMN_UNIT, COLUMN_UNIT),
-                             has_epilogue ? EPILOGUE_COLUMNS : MOST_COLUMNS);
-  job->block_rows = has_epilogue ? BLOCK_ROWS / words : MOST_COLUMNS - MOST_COLUMNS % TILE_ROWS;
-  if (job->source == B_IS_PACKED) job->block_rows = BLOCK_ROWS / 2;
-}
-
-// Of the grids of `shares` parts, takes the one whose parts read least.
-static void choose_parts(contraction *job, int shares) {
-  job->row_parts = job->column_parts = 1;
-  if (job->batch.count >= 4 * (i64)shares || job->batch.count % shares == 0) return;
-  i64 least_read = __INT64_MAX__;
-  for (int across = 1; across <= shares; across++) {
-    if (shares % across) continue;
-    i64 rows = round_up(divide_up(job->rows.count, shares / across), TILE_ROWS);
-    i64 columns = round_up(divide_up(job->columns.count, across), MOST_LANES);
-    // Narrow tiles are slow, and so is a part with no work.
-    i64 read = rows + (across > 1 ? greatest(columns, TILE_BYTES / job->bytes) : columns);
-    if (read >= least_read) continue;
-    least_read = read;
-    job->row_parts = shares / across;
-    job->column_parts = across;
+static void pack_whole_b(char *to, const contraction *job, contraction_scratch *s) {
+  const i64 stride = panel_stride(job->depth.count);
+  for (i64 j = 0; j < job->columns.count; j += MOST_COLUMNS) {
+    for (i64 k = 0; k < job->depth.count; k += MOST_DEPTH) {
+      const sp_scattered_block block = {.at = job->pointers[OF_B],
+                                        .depth_offsets = s->b_depth.offsets,
+                                        .column_offsets = s->b_columns.offsets,
+                                        .depth = least(MOST_DEPTH, job->depth.count - k),
+                                        .columns = least(MOST_COLUMNS, job->columns.count - j),
+                                        .element_bytes = job->bytes};
+      list_offsets(&job->depth, OF_B, k, block.depth, s->b_depth.offsets);
+      list_offsets(&job->columns, OF_B, j, block.columns, s->b_columns.offsets);
+      pack_panels(to + j * job->bytes / PANEL_BYTES * stride + k * PANEL_BYTES, stride, &block);
+    }
   }
 }
 
-// A part is cut only where that copies no operand more often than its blocks do.
-static void choose_pieces(contraction *job, i64 wanted) {
-  const int copies_b = job->source == B_NEEDS_PACKING || job->source == B_NEEDS_WIDENING;
-  const i64 rows = job->rows.count / job->row_parts,
-            columns = job->columns.count / job->column_parts;
-  const i64 most_down = copies_b ? divide_up(rows, job->block_rows) : rows / (2L * BAND_ROWS);
-  const i64 most_across =
-      job->copies_a ? divide_up(columns, job->block_columns) : columns / COLUMN_UNIT;
-  job->row_pieces = (int)greatest(least(wanted, most_down), 1);
-  job->column_pieces = (int)greatest(least(wanted / job->row_pieces, most_across), 1);
+// The tiles of a chain meet the same B one after another, as attention's do a head's keys. So all
+// of it is packed, and stays until a tile wants another.
+static void use_kept_b(const sp_worker *w, contraction *job) {
+  const sp_contraction_launch *record = job->record;
+  i64 first[MOST_LOOPS], last[MOST_LOOPS];
+  const sp_worker all_keys = with_all_keys(w, first, last);
+  contraction whole;
+  read_contraction(&all_keys, record, &whole);
+  char **const source = (char **)pointer_at(w, record->kept.source);
+  char *const panels = pointer_at(w, record->kept.panels);
+  if (*source != whole.pointers[OF_B])
+    pack_whole_b(panels, &whole, (contraction_scratch *)pointer_at(w, record->scratch));
+  *source = whole.pointers[OF_B];
+  const i64 column = loop_first(w, RECORDS(w, sp_plan_axis, record->columns)->loop);
+  const i64 term = loop_first(w, RECORDS(w, sp_plan_axis, record->depth)->loop);
+  job->source = B_IS_PACKED;
+  job->packed_depth = whole.depth.count;
+  job->pointers[OF_B] = panels + term * PANEL_BYTES +
+                        column * job->bytes / PANEL_BYTES * panel_stride(job->packed_depth);
+}
+
+static int keeps_b(const sp_worker *w, const contraction *job) {
+  return w->chain && w->slots[job->record->kept.is_used] && job->batch.count == 1 &&
+         (job->source == B_NEEDS_PACKING || job->source == B_SWAPS_WITH_A);
 }
 
 static void multiply(const sp_worker *w, const sp_contraction_launch *record, int adds,
                      int only_clears) {
   contraction job;
-  job.record = record;
-  job.bytes = record->kind == TILE_F64 ? 8 : 4;
+  read_contraction(w, record, &job);
   job.adds = adds;
-  const i64 bytes[] = {record->kind >= TILE_QUADS ? 1 : job.bytes, job.bytes, job.bytes};
-  for (int x = 0; x < 3; x++) job.pointers[x] = pointer_at(w, record->pointers[x]);
-  read_axes(w, record->batch, bytes, &job.batch, job.pointers);
-  read_axes(w, record->rows, bytes, &job.rows, job.pointers);
-  read_axes(w, record->columns, bytes, &job.columns, job.pointers);
-  read_axes(w, record->depth, bytes, &job.depth, job.pointers);
   if (only_clears) job.depth.count = 0;
   if (!job.batch.count || !job.rows.count || !job.columns.count) return;
   // Reading B costs about as much as a few rows do.
@@ -479,6 +413,8 @@ static void multiply(const sp_worker *w, const sp_contraction_launch *record, in
   const int parts =
       count_parts(w, operations, job.batch.count * job.rows.count * job.columns.count);
   const i64 wanted = (i64)parts * count_pieces(operations, parts);
+  job.source = choose_source(&job);
+  if (keeps_b(w, &job)) use_kept_b(w, &job);
   choose_blocks(&job);
   choose_parts(&job, parts);
   i64 tasks = job.batch.count * job.row_parts * job.column_parts;
@@ -488,9 +424,9 @@ static void multiply(const sp_worker *w, const sp_contraction_launch *record, in
   share_out(w, (int)least(wanted, tasks), multiply_share, &job);
 }
 
-INLINE int runs_along(const sp_worker *w, sp_span span, int chain_axis) {
+INLINE int runs_along(const sp_worker *w, sp_span span, int axis) {
   for (int i = 0; i < span.count; i++) {
-    if (RECORDS(w, sp_plan_axis, span)[i].loop.chain_axis == chain_axis) return 1;
+    if (RECORDS(w, sp_plan_axis, span)[i].loop.cut_axis == axis) return 1;
   }
   return 0;
 }
@@ -508,13 +444,7 @@ static void run_contraction(const sp_worker *w, const void *data) {
   }
   if (is_summed && !adds && w->tile_last[keys] - w->tile_first[keys] < w->slots[w->chain->keys]) {
     i64 first[MOST_LOOPS], last[MOST_LOOPS];
-    for (int axis = 0; axis < keys; axis++)
-      first[axis] = w->tile_first[axis], last[axis] = w->tile_last[axis];
-    first[keys] = 0;
-    last[keys] = w->slots[w->chain->keys];
-    sp_worker all_keys = *w;
-    all_keys.tile_first = first;
-    all_keys.tile_last = last;
+    const sp_worker all_keys = with_all_keys(w, first, last);
     multiply(&all_keys, record, 0, 1);
     adds = 1;
   }

@@ -1,10 +1,41 @@
 // Copies a block of a contraction's operand, of any layout, into the layout that a tile reads best.
 #pragma once
 
-#include "lower/runtime/launches.h"
+#include "lower/runtime/routines/tile.h"
 #include "lower/runtime/vector/transpose.h"
+#include "lower/runtime/worker.h"
 
 enum { ROWS_AT_ONCE = 8 };
+
+// ---- A, in strips: the rows of one tile, term after term
+
+// A strip has room for a vector to be stored at its last term.
+enum { STRIP_WORDS_DEEP = 256, STRIP_BYTES = STRIP_WORDS_DEEP * TILE_ROWS * 4 + PANEL_BYTES };
+
+// The rows are contiguous. A term is copied in whole vectors, and the next one overwrites the
+// excess. The rows that follow these are fetched meanwhile.
+INLINE void pack_strips(char *to, const tile *t, i64 rows, i64 element_bytes) {
+  const i64 term = TILE_ROWS * element_bytes, padded = round_up(term, 16);
+  const i64 bytes = rows * element_bytes, depth = t->depth, *const offsets = t->a_depth;
+  const char *const first = t->a + t->a_rows[0];
+  for (i64 k = 0; k < depth; k++, to += term) {
+    const char *const from = first + offsets[k];
+    char *strip = to;
+    i64 at = 0;
+    for (i64 line = PANEL_BYTES - 1; line < bytes; line += PANEL_BYTES)
+      __builtin_prefetch(moved(from, bytes + line), 0, 2);
+    for (; at + padded <= bytes; at += term, strip += STRIP_BYTES)
+      __builtin_memcpy(strip, from + at, (u64)padded);
+    if (at + term <= bytes) {
+      __builtin_memcpy(strip, from + at, (u64)term);
+      at += term, strip += STRIP_BYTES;
+    }
+    for (i64 i = 0, words = (bytes - at) / 4; i < words; i += LANES)
+      store_f32(strip, i, 1, LANES, load_f32(from + at, i, 1, least(LANES, words - i)));
+  }
+}
+
+// ---- B, in panels
 
 INLINE i64 contiguous_run(const i64 *offsets, i64 most, i64 element_bytes) {
   i64 run = 1;
@@ -13,9 +44,9 @@ INLINE i64 contiguous_run(const i64 *offsets, i64 most, i64 element_bytes) {
 }
 
 // Whole panels whose columns are contiguous. A few rows at a time keeps both sides in order.
-static void pack_rows(char *to, const sp_scattered_block *b, i64 column, i64 panels) {
+static void pack_rows(char *to, i64 stride, const sp_scattered_block *b, i64 column, i64 panels) {
   const char *const from = b->at + b->column_offsets[column];
-  const i64 *const offsets = b->depth_offsets, depth = b->depth, stride = panel_stride(depth);
+  const i64 *const offsets = b->depth_offsets, depth = b->depth;
   for (i64 top = 0; top < depth; top += ROWS_AT_ONCE) {
     const i64 bottom = least(top + ROWS_AT_ONCE, depth);
     for (i64 panel = 0; panel < panels; panel++) {
@@ -68,8 +99,8 @@ static void pack_by_runs(char *to, const sp_scattered_block *b, i64 column, i64 
   }
 }
 
-// Zeros follow the last column.
-static void pack_panels(char *to, const sp_scattered_block *b) {
+// The panels are `stride` bytes apart. Zeros follow the last column.
+static void pack_panels(char *to, i64 stride, const sp_scattered_block *b) {
   const i64 bytes = b->element_bytes, width = PANEL_BYTES / bytes;
   const int depth_has_runs =
       bytes == 4 && contiguous_run(b->depth_offsets, least(b->depth, 3), 4) == 3;
@@ -77,12 +108,12 @@ static void pack_panels(char *to, const sp_scattered_block *b) {
     i64 run = contiguous_run(b->column_offsets + j, b->columns - j, bytes);
     panels = greatest(run / width, 1);
     if (run >= width) {
-      pack_rows(to, b, j, panels);
+      pack_rows(to, stride, b, j, panels);
     } else if (depth_has_runs && run < 4) {
       pack_by_transposing((word *)to, b, j, least(width, b->columns - j));
     } else {
       pack_by_runs(to, b, j, least(width, b->columns - j));
     }
-    to += panels * panel_stride(b->depth);
+    to += panels * stride;
   }
 }

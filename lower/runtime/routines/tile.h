@@ -20,6 +20,9 @@ enum { TILE_BYTES = TILE_VECTORS * VECTOR_BYTES };
 enum { FLAT_ROWS = 3, MOST_VECTORS = 8 };
 #define FLAT_VECTORS(rows) ((rows) == 1 && TILE_VECTORS == 2 ? MOST_VECTORS : 4)
 
+// How each aligned eight terms of a row of A lie: anyhow, side by side, or a tile's rows apart.
+enum { A_SCATTERED, A_IN_ROWS, A_IN_STRIPS, A_LAYOUTS };
+
 // All offsets and strides are in bytes.
 typedef struct {
   const char *a;
@@ -33,13 +36,14 @@ typedef struct {
   const i64 *c_rows;
   i64 last_words;  // How much of the last vector is stored.
   i64 more_bytes;  // Of the further tiles to its right that the same call does.
-  int adds;
+  int adds, a_layout;
 } tile;
 
 typedef void tile_function(const tile *t);
 
+typedef float loose_word __attribute__((aligned(1), may_alias));
+
 INLINE vf32 splat_from(i32 kind, const char *p) {
-  typedef float loose_word __attribute__((aligned(1), may_alias));
   if (kind != TILE_F64) return splat_f32(*(const loose_word *)p);
   return (vf32)splat_f64(*(const double *)p).low;
 }
@@ -91,9 +95,28 @@ INLINE vf32 add_as(i32 kind, vf32 a, vf32 b) {
 #define EACH_ROW UNROLLED_FOR (i64 i = 0; i < rows; i++)
 #define EACH_VECTOR UNROLLED_FOR (i64 j = 0; j < vectors; j++)
 
-INLINE void store_sums(i32 kind, int rows, int vectors, const tile *t, char *c,
+INLINE void find_rows(int rows, const tile *t, const char **a) {
+  EACH_ROW {
+    a[i] = t->a + t->a_rows[i];
+    __asm__("" : "+r"(a[i]));  // Or GCC adds t->a to each term's offset.
+  }
+}
+
+INLINE const char *columns_of_b(const tile *t, u64 bytes) {
+  return t->b + (i64)(bytes / PANEL_BYTES) * t->b_panel + bytes % PANEL_BYTES;
+}
+
+INLINE void clear_sums(int rows, int vectors, const tile *t, const char *c,
                        vf32 sums[TILE_ROWS][MOST_VECTORS]) {
-  const i64 *const offsets = t->c_rows, last = t->last_words;
+  EACH_ROW {
+    if (!t->more_bytes) prefetch(c, t->c_rows[i]);
+    EACH_VECTOR sums[i][j] = (vf32){0};
+  }
+}
+
+INLINE void store_sums(i32 kind, int rows, int vectors, const tile *t, char *c, i64 last,
+                       vf32 sums[TILE_ROWS][MOST_VECTORS]) {
+  const i64 *const offsets = t->c_rows;
   if (t->adds) {
     EACH_ROW EACH_VECTOR {
       vf32 old = load_f32(c + offsets[i], j * LANES, 1, j + 1 < vectors ? LANES : last);
@@ -123,6 +146,16 @@ INLINE void add_term(i32 kind, int rows, int vectors, const char *const *a, i64 
     return;
   }
   EACH_VECTOR terms[j] = vector_of_b(b, panel, j);
+#if defined(HAS_AVX2) && !defined(HAS_AVX512)
+  if (kind == TILE_F32 && vectors == 2) {  // Given a register for the factor, GCC moves no sum.
+    EACH_ROW __asm__ volatile(
+        "vbroadcastss %4, %%ymm15\nvfmadd231ps %2, %%ymm15, %0\nvfmadd231ps %3, %%ymm15, %1"
+        : "+v"(sums[i][0]), "+v"(sums[i][1])
+        : "v"(terms[0]), "v"(terms[1]), "m"(*(const loose_word *)(a[i] + offset))
+        : "xmm15");
+    return;
+  }
+#endif
   EACH_ROW {
     const vf32 factor = splat_from(kind, a[i] + offset);
     EACH_VECTOR sums[i][j] = multiply_add(kind, factor, terms[j], sums[i][j]);
@@ -138,10 +171,7 @@ INLINE void multiply_tile(i32 kind, int rows, int vectors, const tile *t, const 
   const i64 step = t->b_step, ahead = t->b_ahead, panel = t->b_panel;
   const i64 fetched = rows <= FLAT_ROWS ? divide_up((i64)vectors * VECTOR_BYTES, PANEL_BYTES) : 1;
   const i64 *k = t->a_depth, *const end = k + t->depth;
-  EACH_ROW {
-    if (!t->more_bytes) prefetch(c, t->c_rows[i]);
-    EACH_VECTOR sums[i][j] = (vf32){0};
-  }
+  clear_sums(rows, vectors, t, c, sums);
   if (kind != TILE_I32 && (vectors > 1 || rows == TILE_ROWS) && rows > FLAT_ROWS && !ahead) {
     for (const i64 *const stop = end - (t->depth & (TERMS_A_TURN - 1)); k < stop;
          k += TERMS_A_TURN) {
@@ -154,18 +184,14 @@ INLINE void multiply_tile(i32 kind, int rows, int vectors, const tile *t, const 
       __builtin_prefetch(b + ahead + line * panel, 0, 2);
     add_term(kind, rows, vectors, a, *k, b, panel, sums);
   }
-  store_sums(kind, rows, vectors, t, c, sums);
+  store_sums(kind, rows, vectors, t, c, t->last_words, sums);
 }
 
 INLINE void multiply_tiles(i32 kind, int rows, int vectors, const tile *t) {
   const char *a[TILE_ROWS];
-  EACH_ROW {
-    a[i] = t->a + t->a_rows[i];
-    __asm__("" : "+r"(a[i]));  // Or GCC adds t->a to each term's offset.
-  }
+  find_rows(rows, t, a);
   for (u64 at = 0; at <= (u64)t->more_bytes; at += (u64)vectors * VECTOR_BYTES)
-    multiply_tile(kind, rows, vectors, t, a,
-                  t->b + (i64)(at / PANEL_BYTES) * t->b_panel + at % PANEL_BYTES, t->c + at);
+    multiply_tile(kind, rows, vectors, t, a, columns_of_b(t, at), t->c + at);
 }
 
 // f(name, rows, vectors) for each shape of tile, in the order of a table [vectors][rows].

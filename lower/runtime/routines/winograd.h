@@ -95,7 +95,7 @@ static void transform_filters(char *to, const sp_filters *f, i64 first_panel, i6
   for (i64 panel = first_panel; panel < end_panel; panel++) {
     for (i64 c = 0; c < f->channels; c += CHANNELS_AT_ONCE) {
       const i64 channels = least(CHANNELS_AT_ONCE, f->channels - c);
-      pack_panels(taps,
+      pack_panels(taps, panel_stride(9 * channels),
                   &(sp_scattered_block){
                       .at = f->at + panel * PANEL_WORDS * f->filter_stride + c * f->channel_stride,
                       .depth_offsets = depth_offsets,
@@ -263,7 +263,8 @@ static void convolve_block(const convolution *job, const multiplier *m, winograd
               .depth = channels,
               .b_step = PANEL_BYTES,
               .b_panel = panel_stride(channels),
-              .c_rows = s->sum_rows};
+              .c_rows = s->sum_rows,
+              .a_layout = A_IN_ROWS};
     t.b_next = winograd_matrix_bytes(channels, job->filters.filters);
     for (i64 term = 0; term < WINOGRAD_TERMS; term++) {
       t.a = s->inputs + term * term_stride;

@@ -35,9 +35,9 @@ ParameterizedTestParameters(chains, agree_with_the_reference) {
 }
 
 ParameterizedTest(const int *number, chains, agree_with_the_reference) {
-  static const char *const sizes[] = {"b=2 n=1 m=1",     "b=1 n=0 m=5",    "b=1 n=5 m=0",
-                                      "b=0 n=2 m=2",     "b=2 n=7 m=33",   "b=1 n=1 m=150",
-                                      "b=1 n=110 m=700", "b=1 n=400 m=370"};
+  static const char *const sizes[] = {"b=2 n=1 m=1",     "b=1 n=0 m=5",     "b=1 n=5 m=0",
+                                      "b=0 n=2 m=2",     "b=2 n=7 m=33",    "b=1 n=1 m=150",
+                                      "b=1 n=110 m=700", "b=1 n=400 m=370", "b=1 n=80 m=2100"};
   const contenders c = compile_contenders(gradient_of(*number));
   for (int i = 0; i < SP_COUNT(sizes); i++) expect_agreement(&c, sizes[i], cases[*number].body);
 }

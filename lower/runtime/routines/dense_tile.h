@@ -1,0 +1,57 @@
+// The register tile for the commonest case: f32, whole vectors, a packed B, and terms of A that lie
+// evenly. Nearly all of its instructions are the loads and FMAs themselves, which is what counts
+// where another thread shares the core. It gives the same bits as the general tile.
+#pragma once
+
+#include "lower/runtime/routines/tile.h"
+
+enum { DENSE_TERMS = 8, LEAST_DENSE_ROWS = TILE_ROWS - 1 };
+
+INLINE void add_dense_terms(int rows, i64 a_step, int fetches, const tile *t, const char *const *a,
+                            const char *b, vf32 sums[TILE_ROWS][MOST_VECTORS]) {
+  const i64 ahead = t->b_ahead, panel = t->b_panel;
+  const i64 *k = t->a_depth, *const end = k + t->depth;
+  for (const i64 *const stop = k + (t->depth & -DENSE_TERMS); k < stop; k += DENSE_TERMS) {
+    UNROLLED_FOR (int turn = 0; turn < DENSE_TERMS; turn++, b += PANEL_BYTES) {
+      if (fetches) __builtin_prefetch(b + ahead, 0, 2);
+      add_term(TILE_F32, rows, TILE_VECTORS, a, *k + turn * a_step, b, panel, sums);
+    }
+  }
+  for (; k < end; k++, b += PANEL_BYTES)
+    add_term(TILE_F32, rows, TILE_VECTORS, a, *k, b, panel, sums);
+}
+
+INLINE void multiply_dense_tiles(int rows, i64 a_step, int fetches, const tile *t) {
+  const int vectors = TILE_VECTORS;
+  const char *a[TILE_ROWS];
+  find_rows(rows, t, a);
+  for (u64 at = 0; at <= (u64)t->more_bytes; at += TILE_BYTES) {
+    vf32 sums[TILE_ROWS][MOST_VECTORS];
+    clear_sums(rows, vectors, t, t->c + at, sums);
+    add_dense_terms(rows, a_step, fetches, t, a, columns_of_b(t, at), sums);
+    store_sums(TILE_F32, rows, vectors, t, t->c + at, LANES, sums);
+  }
+}
+
+#define EACH_DENSE_HEIGHT(f, a_layout, fetches) f(a_layout, fetches, 5) f(a_layout, fetches, 6)
+#define EACH_DENSE_TILE(f)           \
+  EACH_DENSE_HEIGHT(f, A_IN_ROWS, 0) \
+  EACH_DENSE_HEIGHT(f, A_IN_ROWS, 1) \
+  EACH_DENSE_HEIGHT(f, A_IN_STRIPS, 0) EACH_DENSE_HEIGHT(f, A_IN_STRIPS, 1)
+#define DEFINE_DENSE_TILE(a_layout, fetches, rows)                                       \
+  OUTLINE void tile_##a_layout##_##fetches##_##rows(const tile *t) {                     \
+    multiply_dense_tiles(rows, (a_layout) == A_IN_ROWS ? 4 : 4 * TILE_ROWS, fetches, t); \
+  }
+#define NAME_DENSE_TILE(a_layout, fetches, rows) \
+  [a_layout][fetches][(rows)-LEAST_DENSE_ROWS] = \
+      USED_TILE_KINDS & 1 << TILE_F32 ? tile_##a_layout##_##fetches##_##rows : 0,
+
+EACH_DENSE_TILE(DEFINE_DENSE_TILE)
+static tile_function *const dense_tiles[A_LAYOUTS][2][2] = {EACH_DENSE_TILE(NAME_DENSE_TILE)};
+
+INLINE tile_function *tile_for(i32 kind, const tile *t, i64 rows, i64 vectors) {
+  if (kind == TILE_F32 && t->a_layout != A_SCATTERED && t->b_step == PANEL_BYTES &&
+      rows >= LEAST_DENSE_ROWS && vectors == TILE_VECTORS && t->last_words == LANES)
+    return dense_tiles[t->a_layout][t->b_ahead != 0][rows - LEAST_DENSE_ROWS];
+  return tiles[((i64)kind * TILE_VECTORS + vectors - 1) * TILE_ROWS + rows - 1];
+}
