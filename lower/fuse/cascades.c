@@ -132,7 +132,7 @@ static int rows_per_row(const finder *f, const sp_group *group, const sp_domain 
   return 0;
 }
 
-static bool can_read(const finder *f, sp_window *window, const readings *all) {
+static bool can_read(const finder *f, sp_row_window *window, const readings *all) {
   for (int i = 0; i < all->count; i++) {
     if (all->items[i].buffer != window->buffer) continue;
     const int stride = rows_per_row(f, window->reader, window->shape, all->items[i].address);
@@ -144,7 +144,7 @@ static bool can_read(const finder *f, sp_window *window, const readings *all) {
 }
 
 // Whether nothing but this window takes the group's work. One that was absorbed has no jobs.
-static bool serves_only(const sp_group *writer, const sp_window *window, const readings *all) {
+static bool serves_only(const sp_group *writer, const sp_row_window *window, const readings *all) {
   for (int i = 0; i < writer->needed_by.count; i++) {
     const sp_group *later = writer->needed_by.items[i];
     if (later != window->reader && (later->jobs.count || later->chain)) return false;
@@ -161,7 +161,7 @@ static bool serves_only(const sp_group *writer, const sp_window *window, const r
   return stores == 1;
 }
 
-static bool can_write(finder *f, sp_window *window, const readings *all) {
+static bool can_write(finder *f, sp_row_window *window, const readings *all) {
   const sp_graph *g = f->fusion->g;
   const sp_jobs *writers = &sp_storage_of(f->fusion, window->buffer->def)->memory.region->writers;
   for (int i = 0; i < writers->count; i++) {
@@ -177,7 +177,7 @@ static bool can_write(finder *f, sp_window *window, const readings *all) {
   return writers->count && f->members < MOST_CASCADED && f->weight_bytes <= MOST_WEIGHT_BYTES;
 }
 
-static bool is_worth_a_window(const finder *f, const sp_window *window) {
+static bool is_worth_a_window(const finder *f, const sp_row_window *window) {
   const sp_buffer *buffer = window->buffer;
   const sp_cascade *cascade = &f->cascade;
   for (int i = 0; i < cascade->count; i++) {
@@ -194,8 +194,8 @@ static void add_windows(finder *f, sp_group *reader) {
   for (int i = 0; i < all.count; i++) {
     finder trial = *f;
     const sp_domain *shape = all.items[i].buffer->shape;
-    sp_window window = {all.items[i].buffer,
-                        sp_only_loops(f->fusion->g, shape, sp_long_loops(shape)), reader};
+    sp_row_window window = {all.items[i].buffer,
+                            sp_only_loops(f->fusion->g, shape, sp_long_loops(shape)), reader};
     if (!is_worth_a_window(f, &window) || !can_read(f, &window, &all) ||
         !can_write(&trial, &window, &all))
       continue;
@@ -218,6 +218,8 @@ static void enlist(sp_arena *arena, sp_cascade *cascade, sp_group *group, bool h
 static void try_to_end_a_cascade(const sp_fusion *fusion, sp_group *last) {
   sp_arena *arena = fusion->g->arena;
   sp_cascade best = {0};
+  // A kernel over a plain matrix, such as a recurrent cell's, seldom has the rows to repay it.
+  if (last->jobs.items[0]->kind == SP_JOB_STORE && last->domain->rank <= 2) return;
   for (int row_loop = 1; row_loop >= 0; row_loop--) {
     if (count_cuttable_loops(last) <= row_loop) continue;
     finder f = {fusion, {.row_loop = row_loop}, weight_bytes_of(fusion->g, last)};
@@ -227,7 +229,7 @@ static void try_to_end_a_cascade(const sp_fusion *fusion, sp_group *last) {
   if (!best.count) return;
   sp_cascade *cascade = SP_COPY(arena, &best, 1);
   for (int i = cascade->count - 1; i >= 0; i--) {
-    const sp_window *window = &cascade->windows[i];
+    const sp_row_window *window = &cascade->windows[i];
     window->buffer->place = SP_IN_WINDOW;
     window->buffer->index = i;
     for (int j = 0; j < window->writers.count; j++)

@@ -6,13 +6,6 @@ enum {
   // independent accumulators, unless there are so many that they hide each other's.
   LIGHT_BODY = 12,
   MANY_TOTALS = 3,
-  HEAVY_BODY = 32,           // Above this cost per vector, a prefetch adds little to a loop.
-  MOST_REPEATED_COST = 120,  // Of a body that is compiled for several rows at once.
-  // The most outputs that one loop writes with non-temporal stores. Each takes a write-combining
-  // buffer, and the CPU has few.
-  MOST_STREAMS = 4,
-  STREAMING_ELEMENTS = 1 << 22,  // Of all that a kernel reads and writes: more than caches hold.
-  LONG_STREAM = 4096,
   // A larger constant stride is passed as a size, so that layers of other widths share the kernel.
   SMALL_STRIDE = 4,
 };
@@ -72,7 +65,7 @@ static int access_number(emitter *e, const sp_nest_access *from) {
     for (int loop = 0; loop < e->rank; loop++) {
       sp_dim stride = from->strides[loop];
       const bool shows_overlap =
-          e->kernel->shares_across_rows && loop == e->rank - 2 && stride && sp_is_constant(stride);
+          e->nest->shares_across_rows && loop == e->rank - 2 && stride && sp_is_constant(stride);
       access.strides[loop] = shows_overlap ? sp_fixed(stride->constant) : invariant(e, stride);
     }
   }
@@ -127,17 +120,13 @@ static int compute(emitter *e, const sp_nest_value *value) {
   return add(e, i);
 }
 
-static bool was_kept(const sp_nest_value *value, int pass) {
-  return value->row_buffer && pass > value->kept_in;
-}
-
 // The values of a pass that belong directly inside `level` loops.
 static void emit_values(emitter *e, int pass, int level) {
   const sp_nest_values *values = &e->nest->passes.items[pass];
   for (int i = 0; i < values->count; i++) {
     sp_nest_value *value = values->items[i];
     if (value->level != level || value->sink) continue;
-    value->instruction = was_kept(value, pass) ? load(e, value->row_buffer) : compute(e, value);
+    value->instruction = sp_was_kept(value, pass) ? load(e, value->row_buffer) : compute(e, value);
     if (value->row_buffer && pass == value->kept_in)
       store(e, value->row_buffer, value->instruction, NULL);
   }
@@ -145,58 +134,8 @@ static void emit_values(emitter *e, int pass, int level) {
 
 // ---- Passes
 
-static bool is_in_pass(const sp_sink *sink, int pass) {
-  return sink->pass == pass && !sink->job->is_per_row;
-}
 static bool has_total(const sp_sink *sink, int pass) {
   return sink->pass == pass && sink->job->kind == SP_JOB_ROW;
-}
-
-// Only results are streamed: what a later kernel reads is better left in the cache.
-static bool could_stream(const emitter *e, const sp_sink *sink, int pass) {
-  if (!is_in_pass(sink, pass) || sink->job->kind != SP_JOB_STORE || e->nest->is_epilogue ||
-      e->nest->updates_an_input)
-    return false;
-  const sp_nest_access *access = sink->access;
-  sp_dim stride = access->strides[e->rank - 1];
-  return access->kind == SP_AT_MEMORY && stride && sp_dim_is(stride, 1) &&
-         !access->buffer->is_read && access->dtype == SP_F32;
-}
-
-static int count_large_buffers(const emitter *e) {
-  sp_table buffers = {0};
-  int count = 0;
-  for (int i = 0; i < e->nest->accesses.count; i++) {
-    const sp_nest_access *access = e->nest->accesses.items[i];
-    if (!access->buffer || !access->strides[0] || !access->strides[e->rank - 1]) continue;
-    count += !sp_map_get_for(&buffers, access->buffer);
-    sp_map_set_for(e->g->arena, &buffers, access->buffer, access);
-  }
-  return count;
-}
-
-// A cache line that gets both kinds of store is very slow, so rows must be whole lines or long.
-static sp_dim has_few_ragged_lines(const emitter *e, const sp_nest_access *access) {
-  sp_dim length = e->nest->loops.extents[e->rank - 1];
-  sp_dim ragged = sp_dim_add(sp_dim_mod(length, MOST_LANES),
-                             sp_dim_mod(sp_or_zero(e->g, access->offset), MOST_LANES));
-  if (e->rank > 1)
-    ragged =
-        sp_dim_add(ragged, sp_dim_mod(sp_or_zero(e->g, access->strides[e->rank - 2]), MOST_LANES));
-  return sp_dim_or(sp_dim_eq(ragged, 0), sp_dim_lt(LONG_STREAM, length));
-}
-
-// A size that is 1 if the sink's stores should skip the cache, or NULL if they never should.
-static sp_dim streams(const emitter *e, const sp_sink *sink) {
-  const sp_nest *nest = e->nest;
-  int outputs = 0;
-  for (int i = 0; i < nest->sinks.count; i++)
-    outputs += could_stream(e, nest->sinks.items[i], sink->pass);
-  if (!could_stream(e, sink, sink->pass) || outputs > MOST_STREAMS) return NULL;
-  sp_dim is_large = sp_dim_lt(STREAMING_ELEMENTS / sp_greatest(count_large_buffers(e), 1),
-                              sp_domain_count(e->g, &nest->loops, ~0U));
-  return sp_dim_select(sp_dim_and(is_large, has_few_ragged_lines(e, sink->access)),
-                       sp_int_dim(e->g, 1), sp_int_dim(e->g, 0));
 }
 
 static void emit_sink(emitter *e, const sp_sink *sink) {
@@ -210,92 +149,15 @@ static void emit_sink(emitter *e, const sp_sink *sink) {
     value = add(
         e, (sp_instruction){SP_DO_OP, sink->value->type, sink->access->combiner, {value, before}});
   }
-  store(e, sink->access, value, streams(e, sink));
+  store(e, sink->access, value, sp_streams(e->g, e->nest, sink));
 }
 
-static int pass_cost(const emitter *e, int pass) {
-  const sp_nest_values *values = &e->nest->passes.items[pass];
-  int cost = 0;
-  for (int i = 0; i < values->count; i++) {
-    const sp_nest_value *value = values->items[i];
-    if (value->level == e->rank) cost += was_kept(value, pass) ? 1 : value->cost;
-  }
-  return cost;
-}
-
-// Whether one row reads what the row before it did, as the taps of a depthwise filter do.
-static bool is_stencil(const sp_graph *g, const sp_nest *nest) {
-  const int row = (int)nest->loops.rank - 2;
-  for (int i = 0; row >= 0 && i < nest->accesses.count; i++) {
-    const sp_nest_access *a = nest->accesses.items[i];
-    if (a->kind != SP_AT_MEMORY || !a->strides[row] || !sp_is_constant(a->strides[row])) continue;
-    sp_dim next = sp_dim_add(sp_or_zero(g, a->offset), a->strides[row]);
-    for (int j = 0; j < nest->accesses.count; j++) {
-      const sp_nest_access *b = nest->accesses.items[j];
-      if (b->buffer == a->buffer && sp_or_zero(g, b->offset) == next) return true;
-    }
-  }
-  return false;
-}
-
-static bool shares_across_rows(const emitter *e) {
-  const sp_nest *nest = e->nest;
-  if (!is_stencil(e->g, nest) || nest->takes_whole_rows || nest->updates_an_input ||
-      pass_cost(e, 0) > MOST_REPEATED_COST)
-    return false;
-  for (int i = 0; i < nest->values.count; i++) {
-    if (nest->values.items[i]->formula->kind == SP_FORMULA_GATHER) return false;
-  }
-  return true;
-}
-
-// Later passes over a row work from the cache, so the busiest of them fetches the next row
-// meanwhile. A single pass fetches only if it is heavy.
-static bool fetches_ahead(const emitter *e, int pass) {
-  const sp_nest *nest = e->nest;
-  if (nest->outer_loops == 0 || nest->chain) return false;
-  if (nest->passes.count == 2)
-    return e->rank == 2 && !nest->is_epilogue && pass_cost(e, pass) > HEAVY_BODY;
-  int busiest = 1;
-  for (int other = 2; other < nest->passes.count; other++)
-    busiest = pass_cost(e, other) > pass_cost(e, busiest) ? other : busiest;
-  return pass == busiest;
-}
-
-// In a single pass the CPU itself follows rows that adjoin, but not the sections of a split.
-static void emit_prefetches(emitter *e) {
-  const sp_nest *nest = e->nest;
-  for (int i = 0; i < nest->values.count; i++) {
-    const sp_nest_value *value = nest->values.items[i];
-    if (value->last_pass < 0 || !value->formula || value->formula->kind != SP_FORMULA_LOAD)
-      continue;
-    const sp_nest_access *access = value->access;
-    sp_dim down = access->strides[nest->outer_loops - 1], along = access->strides[e->rank - 1];
-    if (!down || !along || !sp_dim_is(along, 1) || sp_is_packed(access->dtype)) continue;
-    if (nest->passes.count == 2 &&
-        (access->kind != SP_AT_MEMORY || down == nest->loops.extents[e->rank - 1]))
-      continue;
-    add(e, (sp_instruction){SP_DO_PREFETCH, value->type, .access = access_number(e, access),
-                            .loop = nest->outer_loops - 1});
-  }
-}
-
-// The CPU does not follow rows that are taken several at once. Each buffer is fetched where the
-// kernel is furthest into it.
-static void fetch_next_rows(emitter *e) {
-  const sp_nest *nest = e->nest;
-  for (int i = 0; i < nest->accesses.count; i++) {
-    const sp_nest_access *access = nest->accesses.items[i];
-    bool leads = access->kind == SP_AT_MEMORY && access->strides[e->rank - 2] &&
-                 access->strides[e->rank - 1] && !sp_is_packed(access->dtype);
-    for (int j = 0; leads && j < nest->accesses.count; j++) {
-      const sp_nest_access *other = nest->accesses.items[j];
-      leads = other->buffer != access->buffer || sp_estimate(sp_or_zero(e->g, other->offset)) <=
-                                                     sp_estimate(sp_or_zero(e->g, access->offset));
-    }
-    if (leads)
-      add(e, (sp_instruction){SP_DO_PREFETCH, sp_vector_type(access->dtype),
-                              .access = access_number(e, access), .loop = e->rank - 2});
+static void emit_prefetches(emitter *e, int pass) {
+  const sp_prefetches wanted = sp_choose_prefetches(e->g, e->nest, pass);
+  for (int i = 0; i < wanted.count; i++) {
+    const sp_nest_access *access = wanted.items[i].access;
+    add(e, (sp_instruction){SP_DO_PREFETCH, sp_vector_type(access->dtype),
+                            .access = access_number(e, access), .loop = wanted.items[i].loop});
   }
 }
 
@@ -303,7 +165,9 @@ static void start_totals(emitter *e, int pass) {
   const sp_nest *nest = e->nest;
   int count = 0;
   for (int i = 0; i < nest->sinks.count; i++) count += has_total(nest->sinks.items[i], pass);
-  const int ways = count > MANY_TOTALS ? 1 : count > 2 || pass_cost(e, pass) > LIGHT_BODY ? 2 : 4;
+  const int ways = count > MANY_TOTALS                                  ? 1
+                   : count > 2 || sp_pass_cost(nest, pass) > LIGHT_BODY ? 2
+                                                                        : 4;
   for (int i = 0; i < nest->sinks.count; i++) {
     const sp_sink *sink = nest->sinks.items[i];
     if (!has_total(sink, pass)) continue;
@@ -320,15 +184,11 @@ static void emit_pass(emitter *e, int pass) {
     const bool has_own_bound = nest->takes_whole_rows && loop == nest->outer_loops;
     add(e,
         (sp_instruction){SP_DO_LOOP, .loop = loop, .bound = has_own_bound ? e->rank + pass : loop});
-    if (loop + 1 == e->rank && e->kernel->shares_across_rows) {
-      if (!nest->cut_loops) fetch_next_rows(e);
-    } else if (loop + 1 == e->rank && fetches_ahead(e, pass)) {
-      emit_prefetches(e);
-    }
+    if (loop + 1 == e->rank) emit_prefetches(e, pass);
     emit_values(e, pass, loop + 1);
   }
   for (int i = 0; i < nest->sinks.count; i++) {
-    if (is_in_pass(nest->sinks.items[i], pass)) emit_sink(e, nest->sinks.items[i]);
+    if (sp_is_in_pass(nest->sinks.items[i], pass)) emit_sink(e, nest->sinks.items[i]);
   }
   for (int loop = nest->outer_loops; loop < e->rank; loop++) add(e, (sp_instruction){SP_DO_END});
   for (int i = 0; i < nest->sinks.count; i++) {
@@ -363,9 +223,10 @@ static bool may_have_tail(const emitter *e) {
 sp_bound_kernel *sp_emit_kernel(const sp_graph *g, const sp_nest *nest) {
   sp_bound_kernel *bound = SP_COPY(g->arena, &(sp_bound_kernel){nest}, 1);
   emitter state = {g, nest, bound, &bound->kernel, (int)nest->loops.rank}, *e = &state;
-  bound->kernel = (sp_kernel){
-      .rank = e->rank, .has_tail = may_have_tail(e), .may_overwrite = nest->updates_an_input};
-  bound->kernel.shares_across_rows = shares_across_rows(e);
+  bound->kernel = (sp_kernel){.rank = e->rank,
+                              .has_tail = may_have_tail(e),
+                              .may_overwrite = nest->updates_an_input,
+                              .shares_across_rows = nest->shares_across_rows};
   for (int i = 0; i < nest->sinks.count; i++) {
     if (nest->sinks.items[i]->job->kind == SP_JOB_ROW)
       SP_PUSH(g->arena, &bound->kernel.totals, (sp_accumulator){0});

@@ -124,13 +124,13 @@ typedef struct {
   int stride;  // The rows that the reader moves for each of its own.
   SP_ARRAY(const sp_affine *) reads;
   SP_ARRAY(sp_window_writer) writers;
-} sp_window;
+} sp_row_window;
 
 typedef struct {
   int row_loop;  // Of each member, and that axis of each window: 1 after the images, or 0.
   int count;
-  sp_window windows[MOST_WINDOWS];  // Each after the one that its reader writes.
-  sp_groups members;                // In the order that they run.
+  sp_row_window windows[MOST_WINDOWS];  // Each after the one that its reader writes.
+  sp_groups members;                    // In the order that they run.
 } sp_cascade;
 
 struct sp_group {

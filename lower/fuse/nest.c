@@ -275,12 +275,35 @@ static void plan_passes(builder *b) {
   }
 }
 
-static sp_bound_kernel *build_kernel(const sp_fusion *fusion, const sp_group *group) {
+int sp_pass_cost(const sp_nest *nest, int pass) {
+  const sp_nest_values *values = &nest->passes.items[pass];
+  int cost = 0;
+  for (int i = 0; i < values->count; i++) {
+    const sp_nest_value *value = values->items[i];
+    if (value->level == nest->loops.rank) cost += sp_was_kept(value, pass) ? 1 : value->cost;
+  }
+  return cost;
+}
+
+// Of the first few results of the first stage, whose sizes every kernel can know.
+static sp_dim count_result_elements(const sp_graph *g) {
+  enum { MOST_COUNTED = 16 };
+  sp_dim total = sp_int_dim(g, 0);
+  for (int i = 0; i < g->results.count && i < MOST_COUNTED; i++) {
+    if (g->result_stages.items[i] == 0)
+      total = sp_dim_add(total, sp_domain_count(g, g->results.items[i].domain, ~0U));
+  }
+  return total;
+}
+
+static sp_bound_kernel *build_kernel(const sp_fusion *fusion, const sp_group *group,
+                                     sp_dim result_elements) {
   const sp_graph *g = fusion->g;
   sp_nest *nest = SP_NEW(g->arena, sp_nest, 1);
   *nest = (sp_nest){.cut_loops = group->cut_loops,
                     .group_loops = group->loops.rows,
                     .outer_loops = group->loops.inner,
+                    .result_elements = result_elements,
                     .chain = group->chain,
                     .updates_an_input = group->updates_an_input,
                     .is_epilogue = group->jobs.items[0]->kind == SP_JOB_CONTRACT};
@@ -291,6 +314,7 @@ static sp_bound_kernel *build_kernel(const sp_fusion *fusion, const sp_group *gr
   if (!nest->sinks.count) return NULL;
   settle_loops(g, nest);
   plan_passes(&b);
+  nest->shares_across_rows = sp_shares_across_rows(g, nest);
   if (!group->cascade) sp_find_replacements(fusion, group, nest);
   return sp_emit_kernel(g, nest);
 }
@@ -300,11 +324,12 @@ void sp_build_kernels(sp_fusion *fusion) {
     const sp_job *job = fusion->jobs.items[i];
     if (job->formula) mark_reads(job->group, job->formula);
   }
+  sp_dim result_elements = count_result_elements(fusion->g);
   int kept = 0;
   for (int i = 0; i < fusion->groups.count; i++) {
     sp_group *group = fusion->groups.items[i];
     if (group->jobs.items[group->jobs.count - 1]->kind < SP_JOB_CONTRACT)
-      group->kernel = build_kernel(fusion, group);
+      group->kernel = build_kernel(fusion, group, result_elements);
     if (group->kernel || group->jobs.items[0]->kind >= SP_JOB_CONTRACT)
       fusion->groups.items[kept++] = group;
   }

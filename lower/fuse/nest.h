@@ -54,6 +54,8 @@ typedef struct {
   sp_domain loops;
   int cut_loops, group_loops, outer_loops;
   bool takes_whole_rows, is_interleaved, is_epilogue, updates_an_input;
+  bool shares_across_rows;  // As in sp_kernel.
+  sp_dim result_elements;   // Of the whole function.
   const sp_chain *chain;
   SP_ARRAY(sp_nest_access *) accesses;
   SP_ARRAY(sp_sink *) sinks;
@@ -72,9 +74,31 @@ typedef struct sp_bound_kernel {
   sp_dims numbers;  // The sizes that it uses as values, which must not overflow.
 } sp_bound_kernel;
 
+static inline bool sp_was_kept(const sp_nest_value *value, int pass) {
+  return value->row_buffer && pass > value->kept_in;
+}
+
+static inline bool sp_is_in_pass(const sp_sink *sink, int pass) {
+  return sink->pass == pass && !sink->job->is_per_row;
+}
+
 // nest.c: gives each group that needs one its kernel.
 void sp_build_kernels(sp_fusion *fusion);
+int sp_pass_cost(const sp_nest *nest, int pass);  // For each vector.
+
+// traffic.c
+typedef struct {
+  const sp_nest_access *access;
+  int loop;  // One index of which lies ahead.
+} sp_prefetch;
+typedef SP_ARRAY(sp_prefetch) sp_prefetches;
+sp_prefetches sp_choose_prefetches(const sp_graph *g, const sp_nest *nest, int pass);
+// A size that is 1 if the sink's stores should skip the cache, or NULL if they never should.
+sp_dim sp_streams(const sp_graph *g, const sp_nest *nest, const sp_sink *sink);
+bool sp_shares_across_rows(const sp_graph *g, const sp_nest *nest);
+
 // reuse.c: sets what each sink replaces.
 void sp_find_replacements(const sp_fusion *fusion, const sp_group *group, sp_nest *nest);
+
 // emit.c
 sp_bound_kernel *sp_emit_kernel(const sp_graph *g, const sp_nest *nest);

@@ -40,8 +40,9 @@ typedef enum {
   SP_DEF_GATHER,    // Operand 0, which has one more loop, at the positions in operand 1.
   SP_DEF_ASSEMBLE,  // Each operand, put where its piece says.
   SP_DEF_FOLD,      // Adds up the `windows` of its operand, whose other loops are its axes.
-  // Operand 0, with operand 2 put along `axis` at the positions in operand 1. With an `op`, each
-  // place keeps the MAXIMUM or MINIMUM of the values put there.
+  // Operand 0, with operand 2 put along `axis` at the positions in operand 1. An `op` of ADD adds
+  // the
+  // values to each place, and MAXIMUM or MINIMUM keeps that of the values alone.
   SP_DEF_SCATTER,
   SP_DEF_SCAN,     // Factors and terms along `axis`; or terms alone, for a running maximum.
   SP_DEF_SORT,     // The places from `start` on of the order along `axis`.
@@ -125,7 +126,7 @@ struct sp_def {
   SP_ARRAY(sp_fold_window) windows;
   sp_defs outputs;
   int axis, index;
-  bool adds, is_reversed;
+  bool is_reversed;
   sp_dim size, start, end;
   sp_number number;
   sp_constant_data_source constant;

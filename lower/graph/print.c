@@ -77,8 +77,9 @@ const char *sp_operation_name(const sp_def *def) {
     case SP_DEF_ASSEMBLE: return "assemble";
     case SP_DEF_FOLD: return "fold";
     case SP_DEF_SCATTER:
-      if (def->op) return def->op == SP_OP_MAXIMUM ? "scatter_max" : "scatter_min";
-      return def->adds ? "scatter_add" : "scatter";
+      if (def->op == SP_OP_ADD) return "scatter_add";
+      if (def->op == SP_NOT_PRIMITIVE) return "scatter";
+      return def->op == SP_OP_MAXIMUM ? "scatter_max" : "scatter_min";
     case SP_DEF_SORT: return "sort";
     case SP_DEF_NONZERO: return "nonzero";
     case SP_DEF_OUTPUT: return "output";

@@ -54,7 +54,7 @@ static int rows_of(sp_planner *p, const sp_group *group) {
 // Fills in all of the window but its memory, and its writers among `members`.
 static sp_window_record describe_window(sp_planner *p, const sp_cascade *cascade, int number,
                                         sp_cascade_member *members) {
-  const sp_window *window = &cascade->windows[number];
+  const sp_row_window *window = &cascade->windows[number];
   const sp_domain *shape = window->shape;
   const size_t element_size = sp_dtypes[window->buffer->def->dtype].size;
   sp_plan_size_limit(p, shape, element_size);

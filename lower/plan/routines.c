@@ -42,8 +42,12 @@ static sp_launch plan_sort(sp_planner *p, const sp_job *job, int *scratch) {
 }
 
 static sp_scatter_mode scatter_mode(const sp_def *def) {
-  if (def->op) return def->op == SP_OP_MAXIMUM ? KEEPS_LARGEST : KEEPS_SMALLEST;
-  return def->adds ? KEEPS_SUM : KEEPS_LAST;
+  switch (def->op) {
+    case SP_OP_ADD: return KEEPS_SUM;
+    case SP_OP_MAXIMUM: return KEEPS_LARGEST;
+    case SP_OP_MINIMUM: return KEEPS_SMALLEST;
+    default: return KEEPS_LAST;
+  }
 }
 
 static sp_launch plan_scatter(sp_planner *p, const sp_job *job) {

@@ -218,7 +218,7 @@ static sp_view as_scatters(sp_graph *g, const sp_def *fold, const sp_domain *sha
     positions = sp_addressable(g, sp_merge_loops(g, positions, 0, 2));
     x = sp_addressable(g, sp_merge_loops(g, x, loop, loop + 2));
     const sp_domain *result = sp_with_extent(g, x.domain, loop, shape->extents[axis]);
-    sp_def scatter = {SP_DEF_SCATTER, fold->dtype, result, .axis = loop, .adds = true};
+    sp_def scatter = {SP_DEF_SCATTER, fold->dtype, result, .axis = loop, .op = SP_OP_ADD};
     sp_add_operand(g, &scatter, sp_integer_view(g, fold->dtype, 0, result));
     sp_add_operand(g, &scatter, sp_spread(g, positions, x.domain, SP_AXIS(loop)));
     sp_add_operand(g, &scatter, x);

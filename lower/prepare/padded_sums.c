@@ -49,7 +49,7 @@ static bool meets_no_other(const sp_graph *g, const sp_def *def, int last) {
 static sp_view scatter_onto(sp_graph *g, sp_view scattered, sp_view other) {
   const sp_def *def = scattered.def;
   int loop_of_axis[SP_MAX_LOOPS];
-  if (def->kind != SP_DEF_SCATTER || !def->adds || def->uses != 1 ||
+  if (def->kind != SP_DEF_SCATTER || def->op != SP_OP_ADD || def->uses != 1 ||
       !is_zero(def->operands.items[0].def) || !sp_is_permutation(scattered, loop_of_axis))
     return (sp_view){0};
   const sp_affine **index = sp_index_among(g, (int)other.domain->rank, 0);
@@ -57,7 +57,7 @@ static sp_view scatter_onto(sp_graph *g, sp_view scattered, sp_view other) {
     if (loop_of_axis[axis] >= 0)
       index[loop_of_axis[axis]] = sp_along(g, axis, sp_int_dim(g, 1), NULL);
   }
-  sp_def sum = {SP_DEF_SCATTER, def->dtype, def->shape, .axis = def->axis, .adds = true};
+  sp_def sum = {SP_DEF_SCATTER, def->dtype, def->shape, .axis = def->axis, .op = SP_OP_ADD};
   sp_add_operand(g, &sum, sp_reindex(g, other, def->shape, index));
   for (int i = 1; i < def->operands.count; i++) sp_add_operand(g, &sum, def->operands.items[i]);
   return (sp_view){sp_add_def(g, sum), scattered.domain, scattered.index};

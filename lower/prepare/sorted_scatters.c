@@ -49,7 +49,8 @@ static void scatter_unsorted(sp_graph *g, sp_def *scatter) {
   *values = unsorted(g, values->def, sort->axis);
 }
 
-// The last loop of a range check only says whether there is anything to check.
+// The last loop of a range check only says whether there is anything to check. Of several bad
+// indices it then names the first as they were given, and not as they were sorted.
 static void check_unsorted(sp_graph *g, sp_def *check) {
   sp_view *x = &check->operands.items[0];
   const sp_def *sort = order_of(g, sp_keep_loops(g, *x, sp_all_loops(x->domain) >> 1));
@@ -57,7 +58,7 @@ static void check_unsorted(sp_graph *g, sp_def *check) {
 }
 
 static sp_view drop_sort(sp_graph *g, sp_def *def, void *unused) {
-  if (def->kind == SP_DEF_SCATTER && !def->adds) scatter_unsorted(g, def);
+  if (def->kind == SP_DEF_SCATTER && def->op == SP_NOT_PRIMITIVE) scatter_unsorted(g, def);
   if (def->kind == SP_DEF_CHECK_RANGE) check_unsorted(g, def);
   return (sp_view){0};
 }

@@ -37,7 +37,7 @@ static sp_grouped put(sp_translator *t, const sp_node *node) {
   sp_graph *g = t->g;
   sp_view target = line_operand(t, node, 0);
   sp_def def = {SP_DEF_SCATTER, node->dtype, target.domain, .axis = (int)sp_int_attr(node, "axis"),
-                .adds = sp_attr_is(node, "reduce", "add")};
+                .op = sp_attr_is(node, "reduce", "add") ? SP_OP_ADD : SP_NOT_PRIMITIVE};
   sp_add_operand(g, &def, target);
   for (int i = 1; i < 3; i++) sp_add_operand(g, &def, sp_addressable(g, line_operand(t, node, i)));
   return sp_one_loop_each(sp_whole(g, sp_add_def(g, def)));

@@ -181,7 +181,7 @@ void sp_translate_function(sp_graph *g, sp_arena *arena, sp_function *f) {
   for (int i = 0; i < f->results.count; i++) {
     sp_value result = f->results.items[i], elements = result;
     // A result is written in row-major order, so a reshape could only hide its loops.
-    while (elements->node && elements->node->op->primitive == SP_OP_RESHAPE)
+    while (sp_primitive_of(elements->node) == SP_OP_RESHAPE)
       elements = elements->node->operands.items[0];
     sp_view view = sp_as_stored(g, t.values[elements->id].view, result->dtype);
     SP_PUSH(arena, &g->results, view);

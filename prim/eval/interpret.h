@@ -7,7 +7,7 @@
 void sp_require_inputs(sp_context *context, const sp_function *f, int count,
                        const sp_tensor *inputs);
 
-// Solves the symbols, and makes the checks that need no data. `f` is from sp_decompose_to_run.
+// Solves the symbols, and makes the checks that need no data. `f` is already decomposed.
 void sp_bind_inputs(sp_arena *arena, const sp_function *f, int count, const sp_tensor *inputs);
 
 // Returns a tensor for each result. Their data lies in the arena, the inputs or the function.

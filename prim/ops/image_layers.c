@@ -35,16 +35,14 @@ static sp_values adaptive_max_pool(const sp_call *call) {
   sp_value x = sp_input(call, "x"), peaks = sp_stop_gradient(x);
   sp_dim sizes[SP_MAX_SPATIAL_RANK] = {0}, count = sp_count(x, SP_AXES(2, x->rank));
   sp_read_spatial(call, "sizes", 0, sizes);
-  sp_value earliness =
-      sp_reshape(sp_sub(count, sp_iota(f, count, 0, 1)), sp_reduced_shape(x, SP_AXES(0, 2), true));
+  sp_value earliness = sp_earliness(x);
   for (int axis = 2; axis < x->rank; axis++) {
     sp_check(f, sp_dim_ge(sp_size(x, axis), 1), "a spatial axis must not be empty");
     const sp_bins bins = sp_cut_into_bins(f, sp_size(x, axis), sizes[axis - 2]);
-    sp_value values = sp_gather_bins(peaks, axis, bins), is_nan = sp_not(sp_equal(values, values));
+    sp_value values = sp_gather_bins(peaks, axis, bins);
     peaks = sp_reduce_max(values, SP_AXIS(axis), false);
-    sp_value wins = sp_or(sp_equal(values, sp_unsqueeze(peaks, axis)), is_nan);
-    earliness = sp_reduce_max(sp_where(wins, sp_gather_bins(earliness, axis, bins), 0),
-                              SP_AXIS(axis), false);
+    earliness =
+        sp_earliest_maximum(values, peaks, sp_gather_bins(earliness, axis, bins), SP_AXIS(axis));
   }
   sp_value places = sp_sub(count, earliness), channels = sp_flat_channels(x);
   return pair(sp_reshape(sp_take(channels, sp_flat_channels(places), 2), sp_shape_of(places)),

@@ -101,15 +101,22 @@ sp_value sp_add_windows(sp_value windows, const sp_window *window, const sp_dim 
   return sp_pad_image(x, &crop, SP_ARG(0));
 }
 
-sp_value sp_window_argmax(sp_value x, sp_value maxima, const sp_window *window) {
-  sp_dim count = sp_count(x, SP_AXES(2, x->rank));
-  sp_value places =
-      sp_reshape(sp_iota(x->function, count, 0, 1), sp_reduced_shape(x, SP_AXES(0, 2), true));
-  // Counted down from the end, the first place is the largest, and 0 is none.
-  sp_value earliness = sp_windows(sp_sub(count, places), window, SP_ARG(0));
-  sp_value values = sp_windows(x, window, sp_lowest(x->dtype));
+sp_value sp_earliness(sp_value image) {
+  sp_dim count = sp_count(image, SP_AXES(2, image->rank));
+  return sp_reshape(sp_sub(count, sp_iota(image->function, count, 0, 1)),
+                    sp_reduced_shape(image, SP_AXES(0, 2), true));
+}
+
+sp_value sp_earliest_maximum(sp_value values, sp_value maxima, sp_value earliness, sp_axes axes) {
   sp_value is_nan = sp_not(sp_equal(values, values));
-  maxima = sp_reshape(maxima, sp_reduced_shape(values, sp_kernel_axes(window), true));
+  maxima = sp_reshape(maxima, sp_reduced_shape(values, axes, true));
   sp_value wins = sp_or(sp_equal(values, maxima), is_nan);
-  return sp_sub(count, sp_reduce_max(sp_where(wins, earliness, 0), sp_kernel_axes(window), false));
+  return sp_reduce_max(sp_where(wins, earliness, 0), axes, false);
+}
+
+sp_value sp_window_argmax(sp_value x, sp_value maxima, const sp_window *window) {
+  sp_value earliness = sp_windows(sp_earliness(x), window, SP_ARG(0));
+  sp_value values = sp_windows(x, window, sp_lowest(x->dtype));
+  return sp_sub(sp_count(x, SP_AXES(2, x->rank)),
+                sp_earliest_maximum(values, maxima, earliness, sp_kernel_axes(window)));
 }

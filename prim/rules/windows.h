@@ -33,3 +33,7 @@ sp_value sp_add_windows(sp_value windows, const sp_window *window, const sp_dim 
 // The place of each window's first maximum in its channel, flattened. A window that holds only
 // padding gives the channel's element count.
 sp_value sp_window_argmax(sp_value x, sp_value maxima, const sp_window *window);
+// Each pixel's place, counted down from the end: so the first has the largest, and 0 is none.
+sp_value sp_earliness(sp_value image);
+// Over `axes`, the largest earliness among the values that equal their maximum, or are NaN.
+sp_value sp_earliest_maximum(sp_value values, sp_value maxima, sp_value earliness, sp_axes axes);

@@ -4,7 +4,7 @@
 #include "lower/runtime/routines/dense_tile.h"
 
 enum {
-  NEAR_BYTES = 512,  // Rows of B this close are as good as packed.
+  NEAR_BYTES = 512,  // Rows of B this close are nearly as good as packed.
   SHALLOW_DEPTH = 64,
 };
 

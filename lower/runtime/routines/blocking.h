@@ -10,13 +10,13 @@
 
 enum {
   COLUMN_UNIT = 64,  // Whole tiles, of any target.
-  BAND_ROWS = 48,    // Rows that sweep one tile's width of B while that is in the nearest cache.
   BLOCK_ROWS = 384,  // Rows whose sums wait in scratch for an epilogue.
   MOST_DEPTH = 1024,
   MOST_COLUMNS = 2048,
   B_BLOCK_BYTES = 256 << 10,
   FEW_TILE_ROWS = 2 * TILE_ROWS,  // With no more rows, packing B costs as much as using it.
   SWAPPED_ROWS = 48,  // With no more rows, transposing A and C costs less than transposing B.
+  COPY_COST = 3,      // Of an element, where reading it in place costs 1.
   TINY_SIDE = 8,
   ALIASING_BYTES = 2048,
   THIN_DEPTH = 32,  // Rows of B that are then read side by side.
@@ -89,20 +89,28 @@ static b_source choose_source(const contraction *job) {
       last_stride(&job->columns, OF_B) != job->bytes)
     return B_NEEDS_PACKING;
   i64 step = last_stride(&job->depth, OF_B);
-  int is_near = greatest(step, -step) <= NEAR_BYTES;
+  if (greatest(step, -step) <= NEAR_BYTES)
+    return job->all_rows <= BAND_ROWS ? B_IN_PLACE : B_NEEDS_PACKING;
   // Rows that all fall in a few sets of the cache are lost before the next strip reads them.
   const i64 few = step % ALIASING_BYTES ? 2 * FEW_TILE_ROWS : FEW_TILE_ROWS;
-  return is_near || job->all_rows <= few ? B_IN_PLACE : B_NEEDS_PACKING;
+  return job->all_rows <= few ? B_IN_PLACE : B_NEEDS_PACKING;
+}
+
+// Terms of A that lie far apart would each cost a cache line and a page, for every tile.
+static int copying_a_pays(const contraction *job) {
+  if (job->record->kind >= TILE_QUADS || job->source == B_STAYS_NARROW ||
+      job->source == B_SWAPS_WITH_A || job->rows.rank > 1 ||
+      last_stride(&job->rows, OF_A) != job->bytes || job->all_rows <= TILE_ROWS)
+    return 0;
+  const i64 step = last_stride(&job->depth, OF_A),
+            width = divide_up(job->columns.count * job->bytes, TILE_BYTES);
+  return step > 2L * NEAR_BYTES ? width > 2 : step > NEAR_BYTES && width > 4;
 }
 
 static void choose_blocks(contraction *job) {
   const int has_epilogue = job->record->epilogue != NOT_PRESENT;
   const i64 depth = job->depth.count, words = job->bytes / 4;
-  job->copies_a = job->record->kind < TILE_QUADS && job->source != B_STAYS_NARROW &&
-                  job->source != B_SWAPS_WITH_A && job->rows.rank == 1 &&
-                  last_stride(&job->rows, OF_A) == job->bytes &&
-                  last_stride(&job->depth, OF_A) > NEAR_BYTES && job->all_rows > TILE_ROWS &&
-                  job->columns.count * job->bytes > 2L * TILE_BYTES;
+  job->copies_a = copying_a_pays(job);
   const int b_streams =
       job->source == B_IS_PACKED || job->source == B_STAYS_NARROW || job->source == B_SWAPS_WITH_A;
   i64 most = (job->copies_a ? STRIP_WORDS_DEEP : b_streams ? MOST_DEPTH : MOST_DEPTH / 2) / words;
@@ -118,6 +126,10 @@ static void choose_blocks(contraction *job) {
   if (job->source == B_IS_PACKED) job->block_rows = BLOCK_ROWS / 2;
 }
 
+INLINE int copies_b(const contraction *job) {
+  return job->source == B_NEEDS_PACKING || job->source == B_NEEDS_WIDENING;
+}
+
 // Of the grids of `shares` parts, takes the one whose parts read least.
 static void choose_parts(contraction *job, int shares) {
   job->row_parts = job->column_parts = 1;
@@ -128,7 +140,9 @@ static void choose_parts(contraction *job, int shares) {
     i64 rows = round_up(divide_up(job->rows.count, shares / across), TILE_ROWS);
     i64 columns = round_up(divide_up(job->columns.count, across), MOST_LANES);
     // Narrow tiles are slow, and so is a part with no work.
-    i64 read = rows + (across > 1 ? greatest(columns, TILE_BYTES / job->bytes) : columns);
+    if (across > 1) columns = greatest(columns, TILE_BYTES / job->bytes);
+    const i64 read =
+        rows * (job->copies_a ? COPY_COST : 1) + columns * (copies_b(job) ? COPY_COST : 1);
     if (read >= least_read) continue;
     least_read = read;
     job->row_parts = shares / across;
@@ -138,10 +152,9 @@ static void choose_parts(contraction *job, int shares) {
 
 // A part is cut only where that copies no operand more often than its blocks do.
 static void choose_pieces(contraction *job, i64 wanted) {
-  const int copies_b = job->source == B_NEEDS_PACKING || job->source == B_NEEDS_WIDENING;
   const i64 rows = job->rows.count / job->row_parts,
             columns = job->columns.count / job->column_parts;
-  const i64 most_down = copies_b ? divide_up(rows, job->block_rows) : rows / (2L * BAND_ROWS);
+  const i64 most_down = copies_b(job) ? divide_up(rows, job->block_rows) : rows / (2L * BAND_ROWS);
   const i64 most_across =
       job->copies_a ? divide_up(columns, job->block_columns) : columns / COLUMN_UNIT;
   job->row_pieces = (int)greatest(least(wanted, most_down), 1);

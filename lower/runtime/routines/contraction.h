@@ -95,7 +95,6 @@ static void find_b(const multiplier *m, tile *t, interval columns, interval dept
                columns.first * job->bytes / PANEL_BYTES * t->b_panel + depth.first * t->b_step);
 }
 
-// Terms of A that lie far apart would each cost a cache line and a page, for every tile.
 static void copy_a(const multiplier *m, tile *t, i64 rows) {
   contraction_scratch *s = m->scratch;
   if (m->job->bytes == 4) pack_strips(s->a_copy, t, rows, 4);

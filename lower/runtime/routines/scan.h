@@ -8,8 +8,8 @@
 
 enum {
   MOST_SCANNED = 512,
-  FEW_SCANNED =
-      4,  // Lines that advance together in scalar registers, so that no term waits for the last.
+  // Lines that advance together in scalar registers, so that no term waits for the last.
+  FEW_SCANNED = 4,
   SHORT_SCAN = 32,  // A shorter line does not repay its transposes.
 };
 

@@ -41,6 +41,7 @@ typedef struct {
   char *target;
   i64 count, index_step, value_step, target_step;
   i64 size, stride;  // Of the target's line.
+  i64 low, high;     // The part of it that this share puts slices in.
 } scatter_run;
 
 INLINE void scatter_each(i32 type, i32 index_type, i32 mode, scatter_run r) {
@@ -56,14 +57,12 @@ INLINE void scatter_each(i32 type, i32 index_type, i32 mode, scatter_run r) {
 // The next slice is fetched meanwhile.
 INLINE void scatter_slice(i32 type, i32 mode, scatter_run r, i64 index, i64 next_index) {
   i64 i = 0;
-  index += index < 0 ? r.size : 0;
-  if ((u64)index >= (u64)r.size) return;
   char *target = r.target + index * r.stride * type_bytes(type);
   if (mode == KEEPS_LAST && r.value_step == 1 && r.target_step == 1) {
     __builtin_memcpy(target, r.values, (u64)(r.count * type_bytes(type)));
     return;
   }
-  const char *const next = moved(r.target, (i64)((u64)next_index * (u64)r.stride * 4));
+  const char *const next = moved(r.target, next_index * r.stride * 4);
   for (; type == TYPE_F32 && mode == KEEPS_SUM && r.target_step == 1 && i + LANES <= r.count;
        i += LANES) {
     prefetch(next, 4 * i);
@@ -75,15 +74,24 @@ INLINE void scatter_slice(i32 type, i32 mode, scatter_run r, i64 index, i64 next
     put_value(type, mode, target, i * r.target_step, get(type, r.values, i * r.value_step));
 }
 
+// The first of the indices from `*i` on that lands in the share's part, or else -1.
+INLINE i64 next_own_index(const line_set *set, const scatter_run *r, i64 *i) {
+  const i32 type = ((const sp_scatter_launch *)set->record)->index_type;
+  for (; *i < set->length; ++*i) {
+    i64 index = get(type, r->indices, *i * set->along[OF_INDICES]).integer;
+    index += index < 0 ? r->size : 0;
+    if (index >= r->low && index < r->high) return index;
+  }
+  return -1;
+}
+
 // Each index moves a slice of lines that lie side by side.
 INLINE void scatter_slices(i32 type, i32 mode, const line_set *set, scatter_run r) {
-  const sp_scatter_launch *record = set->record;
-  const i32 index_type = record->index_type;
-  const i64 length = set->length, index_step = set->along[OF_INDICES];
-  const i64 value_bytes = set->along[OF_VALUES] * set->bytes[OF_VALUES];
-  for (i64 i = 0; i < length; i++, r.values = moved(r.values, value_bytes)) {
-    const i64 next = get(index_type, r.indices, least(i + 1, length - 1) * index_step).integer;
-    scatter_slice(type, mode, r, get(index_type, r.indices, i * index_step).integer, next);
+  const char *const values = r.values;
+  for (i64 i = 0, index = next_own_index(set, &r, &i), next; index >= 0; index = next) {
+    r.values = moved(values, i++ * set->along[OF_VALUES] * set->bytes[OF_VALUES]);
+    next = next_own_index(set, &r, &i);
+    scatter_slice(type, mode, r, index, next);
   }
 }
 
@@ -99,7 +107,12 @@ INLINE void scatter(i32 type, i32 mode, i32 index_type, scatter_run r) {
   }
 }
 
-static void scatter_lines(const sp_worker *w, const line_set *set, i32 mode, line_group g) {
+INLINE int moves_slices(const line_set *set) {
+  return lie_side_by_side(set, OF_TARGET) && set->apart[OF_INDICES] == 0;
+}
+
+static void scatter_lines(const sp_worker *w, const line_set *set, i32 mode, line_group g, int part,
+                          int parts) {
   const sp_scatter_launch *record = set->record;
   const i32 type = type_to_move(record->lines.type, mode);
   const int together = lie_side_by_side(set, OF_TARGET);
@@ -114,7 +127,9 @@ static void scatter_lines(const sp_worker *w, const line_set *set, i32 mode, lin
                      .target_step = together ? set->apart[OF_TARGET] : 0,
                      .size = w->slots[record->target_length],
                      .stride = set->along[OF_TARGET]};
-    if (together && r.index_step == 0) {
+    if (moves_slices(set)) {
+      r.low = share_start(r.size, part, parts);
+      r.high = share_start(r.size, part + 1, parts);
       FOR_TYPE(type, scatter_slices, mode, set, r);
       continue;
     }
@@ -127,18 +142,35 @@ static void scatter_lines(const sp_worker *w, const line_set *set, i32 mode, lin
 }
 
 // An extreme starts from any of its values, so that the old element takes no part.
-static void scatter_share(const sp_worker *w, const void *job, int share, int shares) {
-  const line_set *set = job;
+static void scatter_part(const sp_worker *w, const line_set *set, line_group lines, int part,
+                         int parts) {
   const i32 mode = ((const sp_scatter_launch *)set->record)->mode;
-  const line_group lines = share_of_lines(set, share, shares);
-  if (mode == KEEPS_LARGEST || mode == KEEPS_SMALLEST) scatter_lines(w, set, KEEPS_LAST, lines);
-  scatter_lines(w, set, mode, lines);
+  if (mode == KEEPS_LARGEST || mode == KEEPS_SMALLEST)
+    scatter_lines(w, set, KEEPS_LAST, lines, part, parts);
+  scatter_lines(w, set, mode, lines, part, parts);
 }
 
+static void scatter_some_lines(const sp_worker *w, const void *job, int share, int shares) {
+  scatter_part(w, job, share_of_lines(job, share, shares), 0, 1);
+}
+
+static void scatter_to_some_places(const sp_worker *w, const void *job, int share, int shares) {
+  scatter_part(w, job, share_of_lines(job, 0, 1), share, shares);
+}
+
+// Whole slices are shared out by where they land. Each worker then has the rows that it just filled
+// with the old elements, at the price of looking at every index.
 static void run_scatter(const sp_worker *w, const void *data) {
+  enum { ELEMENTS_PER_INDEX = 16 };  // That repay a share for looking at one.
   const sp_scatter_launch *record = data;
   line_set set;
   read_lines(w, &record->lines, type_bytes(record->index_type), type_bytes(record->lines.type),
              &set);
-  share_lines(w, &set, set.apart[OF_INDICES] ? 2 : 0.2, scatter_share);
+  const i64 most = least(w->slots[record->target_length], set.across.count / ELEMENTS_PER_INDEX);
+  if (moves_slices(&set) && set.across.rank == 1 && most >= w->available) {
+    const double operations = 0.2 * (double)set.across.count * (double)set.length;
+    share_out(w, count_shares(w, operations, most), scatter_to_some_places, &set);
+  } else {
+    share_lines(w, &set, set.apart[OF_INDICES] ? 2 : 0.2, scatter_some_lines);
+  }
 }

@@ -33,7 +33,7 @@ ParameterizedTestParameters(contractions, cover_every_remainder) {
 ParameterizedTest(const int *number, contractions, cover_every_remainder) {
   static const int large[][3] = {{0, 3, 4},      {3, 0, 4},      {3, 4, 0},     {1, 1100, 70},
                                  {13, 2100, 20}, {61, 300, 150}, {400, 20, 33}, {2100, 3, 17},
-                                 {7, 5, 2200},   {50, 530, 300}, {390, 9, 270}};
+                                 {7, 5, 2200},   {50, 530, 300}, {390, 9, 270}, {301, 270, 100}};
   const char *body = layouts[*number].body;
   const contenders c = compile_contenders(parse(layouts[*number].parameters, body));
   for (int n = 1; n <= 15; n++) {
@@ -41,6 +41,18 @@ ParameterizedTest(const int *number, contractions, cover_every_remainder) {
   }
   for (int i = 0; i < SP_COUNT(large); i++)
     expect_at(&c, large[i][0], large[i][1], large[i][2], body);
+}
+
+// Each count of rows leaves another part of a strip, and the operand's width keeps its terms apart.
+Test(contractions, copy_a_transposed_operand_at_every_remainder) {
+  static const char *const types[] = {"f32", "f64", "i32"};
+  for (int i = 0; i < SP_COUNT(types); i++) {
+    const contenders c = compile_contenders(parse(
+        text_of("%%a: %s[k, n + 300], %%b: %s[k, m]", types[i], types[i]),
+        "%s = slice(%a, axes=[1], starts=[300], ends=[n + 300]); %t = transpose(%s, perm=[1, 0]);"
+        "%y = matmul(%t, %b); return %y"));
+    for (int n = 6; n <= 62; n++) expect_at(&c, n, 7 + n % 19, 130 + n % 3, types[i]);
+  }
 }
 
 // Few rows against a transposed B, whose depth may take several blocks.

@@ -50,6 +50,18 @@ static const struct {
     {"%x: f32[n, 17, h, w], %u: f32[19, 17, 1, 1], %f: f32[19, 1, 3, 3]",
      "%p = conv(%x, %u); %a = tanh(%p); %y = conv(%a, %f, padding=1, groups=19)",
      {"n=1 h=1 w=1", "n=2 h=7 w=10"}},
+    // Rows that share their loads, four at a time and then singly.
+    {"%x: f32[n, h, w, 21]",
+     "%t = transpose(%x, perm=[0, 3, 1, 2]); %y = max_pool(%t, kernel=3, stride=2, padding=1)",
+     {"n=1 h=1 w=7", "n=2 h=5 w=21"}},
+    {"%x: f64[n + 1, 19]",
+     "%a = slice(%x, axes=[0], starts=[1], ends=[n + 1]); %b = slice(%x, axes=[0], starts=[0], "
+     "ends=[n]); %p = mul(%a, %b); %y = sum(%p, axis=0)",
+     {"n=3", "n=8", "n=1031"}},
+    // A product whose result is wanted transposed.
+    {"%a: f32[k, n], %b: f32[k, m]",
+     "%p = einsum([%a, %b], equation=\"kn,km->nm\"); %y = transpose(%p, perm=[1, 0])",
+     {"k=300 n=70 m=277", "k=9 n=100 m=131"}},
     // Pairs of ops in the interpreter, on either side of a subtraction.
     {"%x: f32[n, d], %r: f32[n, 1]",
      "%a = mul(%x, %r); %b = sub(%r, %a); %c = add(%b, %x); %e = sub(%c, %r); %y = mul(%e, %b)",
