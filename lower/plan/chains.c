@@ -37,37 +37,6 @@ void sp_open_chain(sp_planner *p, const sp_chain *chain) {
   p->tile = (sp_space){.base = BASE_TILE};
 }
 
-static bool is_tiled(const sp_planner *p, const sp_chain *chain, sp_span axes) {
-  const int axis = ((const sp_plan_axis *)(p->words.items + axes.first))->loop.cut_axis;
-  return axis != NOT_PRESENT && axis < chain->count;
-}
-
-// B is worth keeping if the next tile, which differs in the last axis of the rows, has the same.
-sp_kept_b sp_plan_kept_b(sp_planner *p, const sp_def *member, const sp_contraction_launch *record) {
-  const sp_chain *chain = member->chain;
-  const sp_view b = member->operands.items[OF_B];
-  const int last = chain->count - 1;
-  sp_kept_b kept = {.is_used = sp_slot_of(p, 0)};
-  if (b.def->chain == chain || record->columns.count > 1 || record->depth.count > 1 ||
-      is_tiled(p, chain, record->columns) || is_tiled(p, chain, record->depth))
-    return kept;
-  for (int loop = 0; loop < b.domain->rank; loop++) {
-    if (b.domain->extents[loop] == chain->symbols[last] && sp_loops_used(b) & SP_AXIS(loop))
-      return kept;
-  }
-  kept.is_used = sp_slot_op(p, PLAN_LESS, sp_slot_for_dim(p, chain->tiles[last]),
-                            sp_slot_for_dim(p, chain->extents[last]));
-  const int columns = ((const sp_plan_axis *)(p->words.items + record->columns.first))->loop.extent;
-  const int depth = ((const sp_plan_axis *)(p->words.items + record->depth.first))->loop.extent;
-  const int row = sp_slot_round_up(
-      p, sp_slot_times(p, columns, (int64_t)sp_dtypes[member->dtype].size), PANEL_BYTES);
-  const int bytes = sp_slot_op(p, PLAN_MUL, row, sp_slot_op(p, PLAN_ADD, depth, sp_slot_of(p, 1)));
-  kept.panels = sp_pointer_to_lasting(p, sp_slot_op(p, PLAN_MUL, bytes, kept.is_used));
-  kept.source = sp_add_pointer(
-      p, (sp_plan_pointer){BASE_TILE, sp_slot_of(p, p->tile.launches * (int64_t)sizeof(char *))});
-  return kept;
-}
-
 static int chain_cost(sp_planner *p, int first_member) {
   int cost = sp_slot_of(p, 1);
   for (int i = first_member; i < p->launches.count; i++) {

@@ -73,6 +73,66 @@ static int plan_winograd(sp_planner *p, const sp_def *def, const sp_walk *w,
   return SP_ADD_RECORD(p, record);
 }
 
+// ---- A B that is packed whole
+
+enum {
+  MANY_ROWS = 384,  // With fewer, one block of rows is all that reads a block of B.
+  MOST_WHOLE_BYTES = 9 << 19,
+};
+
+static bool is_tiled(const sp_planner *p, const sp_chain *chain, sp_span axes) {
+  const int axis = ((const sp_plan_axis *)(p->words.items + axes.first))->loop.cut_axis;
+  return axes.count > 1 || (axis != NOT_PRESENT && axis < chain->count);
+}
+
+// Whether the chain's next tile, which differs in the last axis of the rows, has the same B.
+static bool serves_next_tile(const sp_planner *p, const sp_def *def,
+                             const sp_contraction_launch *record) {
+  const sp_chain *chain = def->chain;
+  const sp_view b = def->operands.items[OF_B];
+  for (int loop = 0; loop < b.domain->rank; loop++) {
+    if (b.domain->extents[loop] == chain->symbols[chain->count - 1] &&
+        sp_loops_used(b) & SP_AXIS(loop))
+      return false;
+  }
+  return b.def->chain != chain && !is_tiled(p, chain, record->columns) &&
+         !is_tiled(p, chain, record->depth);
+}
+
+static int count_loops(sp_planner *p, const sp_def *def, int first, int end) {
+  return sp_slot_product(p, def->operands.items->domain->extents + first, end - first);
+}
+
+static sp_whole_b plan_whole_b(sp_planner *p, const sp_group *group,
+                               const sp_contraction_launch *record) {
+  const sp_def *def = group->jobs.items[0]->def;
+  const sp_chain *chain = def->chain;
+  const int columns = def->batch_loops + def->row_loops, depth = columns + def->column_loops;
+  sp_whole_b whole = {.is_used = sp_slot_of(p, 0)};
+  if (record->form != B_AS_IT_LIES || group->cascade ||
+      (chain ? !serves_next_tile(p, def, record) : def->batch_loops))
+    return whole;
+  const int row =
+      sp_slot_times(p, count_loops(p, def, columns, depth), (int64_t)sp_dtypes[def->dtype].size);
+  const int terms = count_loops(p, def, depth, (int)def->operands.items->domain->rank);
+  int bytes = sp_slot_op(p, PLAN_MUL, sp_slot_round_up(p, row, PANEL_BYTES),
+                         sp_slot_op(p, PLAN_ADD, terms, sp_slot_of(p, 1)));
+  if (chain) {
+    whole.is_used = sp_slot_op(p, PLAN_LESS, sp_slot_for_dim(p, chain->tiles[chain->count - 1]),
+                               sp_slot_for_dim(p, chain->extents[chain->count - 1]));
+    whole.source = sp_add_pointer(
+        p, (sp_plan_pointer){BASE_TILE, sp_slot_of(p, p->tile.launches * (int64_t)sizeof(char *))});
+  } else {
+    whole.is_used = sp_slot_op(
+        p, PLAN_MUL,
+        sp_slot_op(p, PLAN_LESS, sp_slot_of(p, MANY_ROWS), count_loops(p, def, 0, columns)),
+        sp_slot_op(p, PLAN_LESS, bytes, sp_slot_of(p, MOST_WHOLE_BYTES)));
+  }
+  bytes = sp_slot_op(p, PLAN_MUL, bytes, whole.is_used);
+  whole.panels = chain ? sp_pointer_to_lasting(p, bytes) : sp_pointer_to_new(p, bytes);
+  return whole;
+}
+
 sp_launch sp_plan_contraction(sp_planner *p, const sp_group *group, int *scratch) {
   const sp_job *job = group->jobs.items[0];
   const sp_def *def = job->def;
@@ -97,7 +157,7 @@ sp_launch sp_plan_contraction(sp_planner *p, const sp_group *group, int *scratch
                                   .form = packing ? (i32)packing->form : B_AS_IT_LIES,
                                   .epilogue = NOT_PRESENT};
   p->tile_kinds |= 1 << record.kind | (record.form == B_NARROW) << TILE_KINDS;
-  if (def->chain) record.kept = sp_plan_kept_b(p, def, &record);
+  record.whole_b = plan_whole_b(p, group, &record);
   if (group->kernel) {
     record.epilogue = sp_plan_kernel_launch(p, group->kernel, scratch);
     record.block_pointer = block_pointer(group->kernel);

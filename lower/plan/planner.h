@@ -158,9 +158,8 @@ sp_plan_type sp_plan_type_of(sp_dtype dtype);
 sp_launch sp_plan_contraction(sp_planner *p, const sp_group *group, int *scratch);
 // routines.c
 sp_launch sp_plan_routine(sp_planner *p, const sp_job *job, int *scratch);
-// chains.c: call the first before the members are planned, and the last after.
+// chains.c: call the first before the members are planned, and the second after.
 void sp_open_chain(sp_planner *p, const sp_chain *chain);
-sp_kept_b sp_plan_kept_b(sp_planner *p, const sp_def *member, const sp_contraction_launch *record);
 int sp_plan_chain(sp_planner *p, const sp_chain *chain, int first_member, int *scratch);
 // cascades.c: once the members are planned.
 int sp_plan_cascade(sp_planner *p, const sp_cascade *cascade, int first_member);

@@ -9,7 +9,7 @@ enum { NARROW_COLUMNS = 16, LEAST_GATHERED_STRIDE = 3, LEAST_READS = 16 };
 typedef struct {
   bool feeds_windows;  // A product takes windows of it, perhaps after elementwise ops and padding.
   bool is_windowed;    // Something takes windows of it as it is.
-  sp_axes last;        // The axis that comes last in a result, if that is its only reader.
+  sp_axes last;  // The axis that comes last in a result or an assembly, if that is its only reader.
 } wishes;
 
 // Reorders the def's axes. Returns the view that has the old order.
@@ -103,7 +103,7 @@ static sp_view follow_largest_piece(const sp_graph *g, sp_def *def, wishes wante
     return (sp_view){0};
   for (int axis = 0; axis < def->shape->rank; axis++) {
     sp_axes loops = sp_loops_in(def->pieces.items[largest].index[axis]);
-    if (loops) strides[axis] = from[__builtin_ctz(loops)];
+    if (loops) strides[axis] = from[31 - __builtin_clz(loops)];  // The innermost of merged ones.
   }
   sp_order_by_strides(def->shape, strides, order);
   for (int i = 0; i < def->pieces.count; i++) {
@@ -228,13 +228,18 @@ static sp_view lay_out(sp_graph *g, sp_def *def, void *all_wishes) {
   }
 }
 
+// `loops` are those of the view that its reader stores contiguously.
+static void wish_last(wishes *all, sp_view x, sp_axes loops) {
+  for (int axis = 0; x.def->uses == 1 && axis < x.def->shape->rank; axis++) {
+    if (sp_loops_in(x.index[axis]) & loops) all[x.def->id].last |= SP_AXIS(axis);
+  }
+}
+
 static wishes *find_wishes(const sp_graph *g) {
   wishes *all = SP_NEW(g->arena, wishes, g->defs.count);
   for (int i = 0; i < g->results.count; i++) {
     const sp_view x = g->results.items[i];
-    for (int axis = 0; x.def->uses == 1 && x.domain->rank && axis < x.def->shape->rank; axis++) {
-      if (x.index[axis]->steps[x.domain->rank - 1]) all[x.def->id].last |= SP_AXIS(axis);
-    }
+    if (x.domain->rank) wish_last(all, x, SP_AXIS(x.domain->rank - 1));
   }
   for (int i = g->defs.count - 1; i >= 0; i--) {
     const sp_def *def = g->defs.items[i];
@@ -243,6 +248,8 @@ static wishes *find_wishes(const sp_graph *g) {
     for (int j = 0; j < def->operands.count; j++) {
       const sp_view x = def->operands.items[j];
       const bool has_windows = sp_has_windows(x);
+      if (def->kind == SP_DEF_ASSEMBLE && def->shape->rank)
+        wish_last(all, x, sp_loops_in(def->pieces.items[j].index[def->shape->rank - 1]));
       all[x.def->id].is_windowed |= has_windows;
       all[x.def->id].feeds_windows |=
           (passes_on && all[i].feeds_windows) || (multiplies && has_windows);

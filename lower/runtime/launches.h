@@ -113,11 +113,13 @@ typedef struct {
   i64 quad;
 } sp_residual;
 
-// Inside a chain, B may stay packed in the tile's memory. Its columns and depth are one axis each.
+// Room for all of a B that is no weight, packed. In a chain it is in the tile's memory and serves
+// several tiles; B's columns and depth are then one axis each.
 typedef struct {
-  i32 is_used;         // A slot.
-  i32 panels, source;  // Pointers. The second is to the address that the panels were packed from.
-} sp_kept_b;
+  i32 is_used;  // A slot.
+  i32 panels;   // A pointer.
+  i32 source;   // In a chain, a pointer to the address that the panels were packed from.
+} sp_whole_b;
 
 typedef struct {
   i32 kind;
@@ -125,7 +127,7 @@ typedef struct {
   sp_span batch, rows, columns, depth;
   i32 form;
   sp_narrow_format narrow;
-  sp_kept_b kept;
+  sp_whole_b whole_b;
   i32 scratch;  // A pointer.
   // A kernel that takes each block of C in place of memory: its record, and which of its pointers
   // is the block.
@@ -188,7 +190,7 @@ typedef struct {
 typedef struct {
   sp_span axes, members;
   i32 keys;
-  i32 tile_memory;  // A pointer. It starts with an address for each member: see sp_kept_b.
+  i32 tile_memory;  // A pointer. It starts with an address for each member: see sp_whole_b.
   i32 cost;         // A slot: vector operations for each vector of rows by keys.
   // Pointers to an i64 for each row, or NOT_PRESENT: how many keys there are from the first visible
   // one on, and how many up to the last.

@@ -40,29 +40,45 @@ INLINE i64 multiply_shallow(i32 kind, tile *t, i64 rows, i64 bytes) {
   return whole;
 }
 
-// The rows are shared evenly among the fewest tiles, since a low tile is slow. Each of the first
-// tiles fetches one of the panels that come next.
+// A band's rows are shared evenly among the fewest tiles, since a low tile is slow.
+typedef struct {
+  i64 count, low, tall;  // The first `tall` have one row more than `low`.
+} strip_heights;
+
+// Does one tile's width, and fetches the panels that are `following` bytes on. Enough tiles each
+// fetch a part of those, which disturbs their own loads least. Of a few, the first fetch one each.
+INLINE void multiply_strips(i32 kind, tile *t, strip_heights strips, i64 vectors, i64 following) {
+  enum { ENOUGH_TO_SPREAD = 6 };
+  const int spreads = strips.count >= ENOUGH_TO_SPREAD && is_dense(kind, t, strips.low, vectors);
+  for (i64 strip = 0; strip < strips.count; strip++) {
+    const i64 height = strips.low + (strip < strips.tall);
+    if (spreads) {
+      t->b_ahead = following + strip * (t->depth / DENSE_TERMS) * PANEL_BYTES;
+      dense_tiles[t->a_layout][FETCH_PART][height - LEAST_DENSE_ROWS](t);
+    } else {
+      t->b_ahead = strip < TILE_PANELS ? following + strip * t->b_panel : 0;
+      tile_for(kind, t, height, vectors)(t);
+    }
+    t->a_rows += height;
+    t->c_rows += height;
+  }
+}
+
 static void multiply_band(i32 kind, tile t, i64 rows, i64 bytes) {
   const i64 *const a_rows = t.a_rows, *const c_rows = t.c_rows;
   const char *const b = t.b;
-  const i64 strips = divide_up(rows, TILE_ROWS), low = (i32)rows / (i32)strips;
-  const i64 tall = rows - low * strips, next = divide_up(TILE_BYTES, PANEL_BYTES);
+  const i64 count = divide_up(rows, TILE_ROWS), low = (i32)rows / (i32)count;
+  const strip_heights strips = {count, low, rows - low * count};
   i64 at = rows <= FLAT_ROWS ? multiply_flat(kind, &t, rows, bytes)
                              : multiply_shallow(kind, &t, rows, bytes);
   for (; at < bytes; at += TILE_BYTES, t.c += TILE_BYTES) {
-    i64 width = least(TILE_BYTES, bytes - at), vectors = divide_up(width, VECTOR_BYTES);
+    const i64 width = least(TILE_BYTES, bytes - at), vectors = divide_up(width, VECTOR_BYTES);
     t.b = b + at / PANEL_BYTES * t.b_panel + at % PANEL_BYTES;
     t.last_words = (width - (vectors - 1) * VECTOR_BYTES) / 4;
-    const i64 following =
-        t.b_next && at + TILE_BYTES >= bytes ? t.b_next - (t.b - b) : next * t.b_panel;
     t.a_rows = a_rows;
     t.c_rows = c_rows;
-    for (i64 strip = 0; strip < strips; strip++) {
-      i64 height = low + (strip < tall);
-      t.b_ahead = strip < next ? following + strip * t.b_panel : 0;
-      tile_for(kind, &t, height, vectors)(&t);
-      t.a_rows += height;
-      t.c_rows += height;
-    }
+    const int jumps = t.b_next && at + TILE_BYTES >= bytes;
+    multiply_strips(kind, &t, strips, vectors,
+                    jumps ? t.b_next - (t.b - b) : TILE_PANELS * t.b_panel);
   }
 }

@@ -15,8 +15,9 @@ enum {
   MOST_COLUMNS = 2048,
   B_BLOCK_BYTES = 256 << 10,
   FEW_TILE_ROWS = 2 * TILE_ROWS,  // With no more rows, packing B costs as much as using it.
-  SWAPPED_ROWS = 48,  // With no more rows, transposing A and C costs less than transposing B.
-  COPY_COST = 3,      // Of an element, where reading it in place costs 1.
+  SWAPPED_ROWS = 48,      // With no more rows, transposing A and C costs less than transposing B.
+  COPY_COST = 3,          // Of an element, where reading it in place costs 1.
+  LEAST_COPIED_RUN = 24,  // Of A's rows, if they are not all contiguous.
   TINY_SIDE = 8,
   ALIASING_BYTES = 2048,
   THIN_DEPTH = 32,  // Rows of B that are then read side by side.
@@ -99,12 +100,13 @@ static b_source choose_source(const contraction *job) {
 // Terms of A that lie far apart would each cost a cache line and a page, for every tile.
 static int copying_a_pays(const contraction *job) {
   if (job->record->kind >= TILE_QUADS || job->source == B_STAYS_NARROW ||
-      job->source == B_SWAPS_WITH_A || job->rows.rank > 1 ||
+      job->source == B_SWAPS_WITH_A ||
+      (job->rows.rank > 1 && last_extent(&job->rows) < LEAST_COPIED_RUN) ||
       last_stride(&job->rows, OF_A) != job->bytes || job->all_rows <= TILE_ROWS)
     return 0;
   const i64 step = last_stride(&job->depth, OF_A),
             width = divide_up(job->columns.count * job->bytes, TILE_BYTES);
-  return step > 2L * NEAR_BYTES ? width > 2 : step > NEAR_BYTES && width > 4;
+  return width > (step > 2L * NEAR_BYTES ? 2 : step > NEAR_BYTES ? 4 : 8);
 }
 
 static void choose_blocks(contraction *job) {

@@ -1,8 +1,8 @@
 // Runs a contraction, a block at a time.
 #pragma once
 
-#include "lower/runtime/routines/blocking.h"
 #include "lower/runtime/routines/boxes.h"
+#include "lower/runtime/routines/whole_b.h"
 
 // Offsets for positions `first` to `first + count`, which the next block may well need again.
 typedef struct {
@@ -12,9 +12,10 @@ typedef struct {
 
 typedef struct {
   offset_table a_rows, c_rows, a_depth, b_depth, b_columns;
-  i64 copy_rows[BAND_ROWS], copy_depth[MOST_DEPTH], block_rows[BLOCK_ROWS];
+  i64 copy_rows[BAND_ROWS + TILE_ROWS], copy_depth[MOST_DEPTH], block_rows[BLOCK_ROWS];
   _Alignas(64) char b_block[2 * B_BLOCK_BYTES + MOST_COLUMNS * 8];
-  _Alignas(64) char a_copy[BAND_ROWS / TILE_ROWS * STRIP_BYTES];
+  _Alignas(
+      64) char a_copy[(BAND_ROWS / TILE_ROWS + BAND_ROWS / LEAST_COPIED_RUN + 1) * STRIP_BYTES];
   _Alignas(64) char swapped_sums[EPILOGUE_COLUMNS * SWAPPED_ROWS * 4];
   _Alignas(64) char c_block[BLOCK_ROWS * EPILOGUE_STRIDE * 4];
 } contraction_scratch;
@@ -95,10 +96,17 @@ static void find_b(const multiplier *m, tile *t, interval columns, interval dept
                columns.first * job->bytes / PANEL_BYTES * t->b_panel + depth.first * t->b_step);
 }
 
+// Each run of contiguous rows starts a strip of its own.
 static void copy_a(const multiplier *m, tile *t, i64 rows) {
   contraction_scratch *s = m->scratch;
-  if (m->job->bytes == 4) pack_strips(s->a_copy, t, rows, 4);
-  if (m->job->bytes == 8) pack_strips(s->a_copy, t, rows, 8);
+  const i64 bytes = m->job->bytes;
+  for (i64 done = 0, at = 0, run; done < rows; done += run, t->a_rows += run) {
+    run = m->job->rows.rank == 1 ? rows : contiguous_run(t->a_rows, rows - done, bytes);
+    if (bytes == 4) pack_strips(s->a_copy + at, t, run, 4);
+    if (bytes == 8) pack_strips(s->a_copy + at, t, run, 8);
+    for (i64 top = 0; top < run; top += TILE_ROWS, at += STRIP_BYTES)
+      list_evenly(s->copy_rows + done + top, at, bytes, TILE_ROWS);
+  }
   t->a = s->a_copy;
   t->a_rows = s->copy_rows;
   t->a_depth = s->copy_depth;
@@ -293,10 +301,7 @@ static void prepare_scratch(const contraction *job, contraction_scratch *s, int 
   if (has_epilogue)
     list_evenly(s->block_rows, 0, EPILOGUE_STRIDE * job->bytes, least(job->rows.count, BLOCK_ROWS));
   if (job->source == B_SWAPS_WITH_A) list_evenly(s->copy_rows, 0, SWAPPED_ROWS * 4L, BAND_ROWS);
-  if (!job->copies_a) return;
-  for (i64 strip = 0; strip < BAND_ROWS / TILE_ROWS; strip++)
-    list_evenly(s->copy_rows + strip * TILE_ROWS, strip * STRIP_BYTES, job->bytes, TILE_ROWS);
-  list_evenly(s->copy_depth, 0, TILE_ROWS * job->bytes, job->block_depth);
+  if (job->copies_a) list_evenly(s->copy_depth, 0, TILE_ROWS * job->bytes, job->block_depth);
 }
 
 static open_kernel *open_epilogue(open_kernel *k, const sp_worker *w,
@@ -342,62 +347,6 @@ static void multiply_share(const sp_worker *w, const void *data, int share, int 
   }
 }
 
-// The worker as it would be if its chain's tile could see every key.
-static sp_worker with_all_keys(const sp_worker *w, i64 *first, i64 *last) {
-  const int keys = w->chain->axes.count;
-  for (int axis = 0; axis < keys; axis++)
-    first[axis] = w->tile_first[axis], last[axis] = w->tile_last[axis];
-  first[keys] = 0;
-  last[keys] = w->slots[w->chain->keys];
-  sp_worker all_keys = *w;
-  all_keys.tile_first = first;
-  all_keys.tile_last = last;
-  return all_keys;
-}
-
-static void pack_whole_b(char *to, const contraction *job, contraction_scratch *s) {
-  const i64 stride = panel_stride(job->depth.count);
-  for (i64 j = 0; j < job->columns.count; j += MOST_COLUMNS) {
-    for (i64 k = 0; k < job->depth.count; k += MOST_DEPTH) {
-      const sp_scattered_block block = {.at = job->pointers[OF_B],
-                                        .depth_offsets = s->b_depth.offsets,
-                                        .column_offsets = s->b_columns.offsets,
-                                        .depth = least(MOST_DEPTH, job->depth.count - k),
-                                        .columns = least(MOST_COLUMNS, job->columns.count - j),
-                                        .element_bytes = job->bytes};
-      list_offsets(&job->depth, OF_B, k, block.depth, s->b_depth.offsets);
-      list_offsets(&job->columns, OF_B, j, block.columns, s->b_columns.offsets);
-      pack_panels(to + j * job->bytes / PANEL_BYTES * stride + k * PANEL_BYTES, stride, &block);
-    }
-  }
-}
-
-// The tiles of a chain meet the same B one after another, as attention's do a head's keys. So all
-// of it is packed, and stays until a tile wants another.
-static void use_kept_b(const sp_worker *w, contraction *job) {
-  const sp_contraction_launch *record = job->record;
-  i64 first[MOST_LOOPS], last[MOST_LOOPS];
-  const sp_worker all_keys = with_all_keys(w, first, last);
-  contraction whole;
-  read_contraction(&all_keys, record, &whole);
-  char **const source = (char **)pointer_at(w, record->kept.source);
-  char *const panels = pointer_at(w, record->kept.panels);
-  if (*source != whole.pointers[OF_B])
-    pack_whole_b(panels, &whole, (contraction_scratch *)pointer_at(w, record->scratch));
-  *source = whole.pointers[OF_B];
-  const i64 column = loop_first(w, RECORDS(w, sp_plan_axis, record->columns)->loop);
-  const i64 term = loop_first(w, RECORDS(w, sp_plan_axis, record->depth)->loop);
-  job->source = B_IS_PACKED;
-  job->packed_depth = whole.depth.count;
-  job->pointers[OF_B] = panels + term * PANEL_BYTES +
-                        column * job->bytes / PANEL_BYTES * panel_stride(job->packed_depth);
-}
-
-static int keeps_b(const sp_worker *w, const contraction *job) {
-  return w->chain && w->slots[job->record->kept.is_used] && job->batch.count == 1 &&
-         (job->source == B_NEEDS_PACKING || job->source == B_SWAPS_WITH_A);
-}
-
 static void multiply(const sp_worker *w, const sp_contraction_launch *record, int adds,
                      int only_clears) {
   contraction job;
@@ -413,7 +362,7 @@ static void multiply(const sp_worker *w, const sp_contraction_launch *record, in
       count_parts(w, operations, job.batch.count * job.rows.count * job.columns.count);
   const i64 wanted = (i64)parts * count_pieces(operations, parts);
   job.source = choose_source(&job);
-  if (keeps_b(w, &job)) use_kept_b(w, &job);
+  use_whole_b_if_planned(w, &job);
   choose_blocks(&job);
   choose_parts(&job, parts);
   i64 tasks = job.batch.count * job.row_parts * job.column_parts;

@@ -7,13 +7,22 @@
 
 enum { DENSE_TERMS = 8, LEAST_DENSE_ROWS = TILE_ROWS - 1 };
 
+// What it fetches from `b_ahead` on: a line of one panel for each term, or a line of each of the
+// tile's panels for every DENSE_TERMS terms.
+enum { NO_FETCH, FETCH_PANEL, FETCH_PART, FETCHES };
+
 INLINE void add_dense_terms(int rows, i64 a_step, int fetches, const tile *t, const char *const *a,
                             const char *b, vf32 sums[TILE_ROWS][MOST_VECTORS]) {
   const i64 ahead = t->b_ahead, panel = t->b_panel;
+  const char *part = b + ahead;
   const i64 *k = t->a_depth, *const end = k + t->depth;
   for (const i64 *const stop = k + (t->depth & -DENSE_TERMS); k < stop; k += DENSE_TERMS) {
+    UNROLLED_FOR (i64 i = 0; i < TILE_PANELS; i++) {
+      if (fetches == FETCH_PART) __builtin_prefetch(part + i * panel, 0, 2);
+    }
+    part += PANEL_BYTES;
     UNROLLED_FOR (int turn = 0; turn < DENSE_TERMS; turn++, b += PANEL_BYTES) {
-      if (fetches) __builtin_prefetch(b + ahead, 0, 2);
+      if (fetches == FETCH_PANEL) __builtin_prefetch(b + ahead, 0, 2);
       add_term(TILE_F32, rows, TILE_VECTORS, a, *k + turn * a_step, b, panel, sums);
     }
   }
@@ -34,10 +43,10 @@ INLINE void multiply_dense_tiles(int rows, i64 a_step, int fetches, const tile *
 }
 
 #define EACH_DENSE_HEIGHT(f, a_layout, fetches) f(a_layout, fetches, 5) f(a_layout, fetches, 6)
-#define EACH_DENSE_TILE(f)           \
-  EACH_DENSE_HEIGHT(f, A_IN_ROWS, 0) \
-  EACH_DENSE_HEIGHT(f, A_IN_ROWS, 1) \
-  EACH_DENSE_HEIGHT(f, A_IN_STRIPS, 0) EACH_DENSE_HEIGHT(f, A_IN_STRIPS, 1)
+#define EACH_DENSE_FETCH(f, a_layout)      \
+  EACH_DENSE_HEIGHT(f, a_layout, NO_FETCH) \
+  EACH_DENSE_HEIGHT(f, a_layout, FETCH_PANEL) EACH_DENSE_HEIGHT(f, a_layout, FETCH_PART)
+#define EACH_DENSE_TILE(f) EACH_DENSE_FETCH(f, A_IN_ROWS) EACH_DENSE_FETCH(f, A_IN_STRIPS)
 #define DEFINE_DENSE_TILE(a_layout, fetches, rows)                                       \
   OUTLINE void tile_##a_layout##_##fetches##_##rows(const tile *t) {                     \
     multiply_dense_tiles(rows, (a_layout) == A_IN_ROWS ? 4 : 4 * TILE_ROWS, fetches, t); \
@@ -47,11 +56,15 @@ INLINE void multiply_dense_tiles(int rows, i64 a_step, int fetches, const tile *
       USED_TILE_KINDS & 1 << TILE_F32 ? tile_##a_layout##_##fetches##_##rows : 0,
 
 EACH_DENSE_TILE(DEFINE_DENSE_TILE)
-static tile_function *const dense_tiles[A_LAYOUTS][2][2] = {EACH_DENSE_TILE(NAME_DENSE_TILE)};
+static tile_function *const dense_tiles[A_LAYOUTS][FETCHES][2] = {EACH_DENSE_TILE(NAME_DENSE_TILE)};
+
+INLINE int is_dense(i32 kind, const tile *t, i64 rows, i64 vectors) {
+  return kind == TILE_F32 && t->a_layout != A_SCATTERED && t->b_step == PANEL_BYTES &&
+         rows >= LEAST_DENSE_ROWS && vectors == TILE_VECTORS && t->last_words == LANES;
+}
 
 INLINE tile_function *tile_for(i32 kind, const tile *t, i64 rows, i64 vectors) {
-  if (kind == TILE_F32 && t->a_layout != A_SCATTERED && t->b_step == PANEL_BYTES &&
-      rows >= LEAST_DENSE_ROWS && vectors == TILE_VECTORS && t->last_words == LANES)
-    return dense_tiles[t->a_layout][t->b_ahead != 0][rows - LEAST_DENSE_ROWS];
+  if (is_dense(kind, t, rows, vectors))
+    return dense_tiles[t->a_layout][t->b_ahead ? FETCH_PANEL : NO_FETCH][rows - LEAST_DENSE_ROWS];
   return tiles[((i64)kind * TILE_VECTORS + vectors - 1) * TILE_ROWS + rows - 1];
 }

@@ -14,7 +14,10 @@ enum { TILE_ROWS = 6, VECTOR_BYTES = 4 * LANES };
 #define TILE_VECTORS 2
 #endif
 
-enum { TILE_BYTES = TILE_VECTORS * VECTOR_BYTES };
+enum {
+  TILE_BYTES = TILE_VECTORS * VECTOR_BYTES,
+  TILE_PANELS = (TILE_BYTES + PANEL_BYTES - 1) / PANEL_BYTES,
+};
 
 // With up to FLAT_ROWS rows, two vectors would be too few sums to hide the FMA's latency.
 enum { FLAT_ROWS = 3, MOST_VECTORS = 8 };
