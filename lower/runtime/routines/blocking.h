@@ -18,6 +18,8 @@ enum {
   SWAPPED_ROWS = 48,      // With no more rows, transposing A and C costs less than transposing B.
   COPY_COST = 3,          // Of an element, where reading it in place costs 1.
   LEAST_COPIED_RUN = 24,  // Of A's rows, if they are not all contiguous.
+  LONG_PART = 2500000,  // Of vector operations. It gets finer pieces, so that no worker waits long.
+  CACHED_B_BYTES = 5 << 20,
   TINY_SIDE = 8,
   ALIASING_BYTES = 2048,
   THIN_DEPTH = 32,  // Rows of B that are then read side by side.
@@ -152,11 +154,15 @@ static void choose_parts(contraction *job, int shares) {
   }
 }
 
-// A part is cut only where that copies no operand more often than its blocks do.
+// A part is cut only where that copies no operand, and reads no large B, more often than its blocks
+// do.
 static void choose_pieces(contraction *job, i64 wanted) {
   const i64 rows = job->rows.count / job->row_parts,
             columns = job->columns.count / job->column_parts;
-  const i64 most_down = copies_b(job) ? divide_up(rows, job->block_rows) : rows / (2L * BAND_ROWS);
+  const int is_large =
+      (double)job->columns.count * (double)job->depth.count * (double)job->bytes > CACHED_B_BYTES;
+  const i64 most_down =
+      copies_b(job) || is_large ? divide_up(rows, job->block_rows) : rows / BAND_ROWS;
   const i64 most_across =
       job->copies_a ? divide_up(columns, job->block_columns) : columns / COLUMN_UNIT;
   job->row_pieces = (int)greatest(least(wanted, most_down), 1);

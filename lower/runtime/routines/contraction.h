@@ -339,7 +339,7 @@ static void multiply_share(const sp_worker *w, const void *data, int share, int 
     if (parts > 1) {
       const int part = (int)(task % parts) / pieces, piece = (int)(task % parts) % pieces;
       rows = piece_of(rows, TILE_ROWS, part / job->column_parts, job->row_parts);
-      rows = piece_of(rows, TILE_ROWS, piece / job->column_pieces, job->row_pieces);
+      rows = piece_of(rows, BAND_ROWS, piece / job->column_pieces, job->row_pieces);
       columns = piece_of(columns, MOST_LANES, part % job->column_parts, job->column_parts);
       columns = piece_of(columns, COLUMN_UNIT, piece % job->column_pieces, job->column_pieces);
     }
@@ -360,7 +360,8 @@ static void multiply(const sp_worker *w, const sp_contraction_launch *record, in
                       (double)(job.depth.count + 8) / 2;
   const int parts =
       count_parts(w, operations, job.batch.count * job.rows.count * job.columns.count);
-  const i64 wanted = (i64)parts * count_pieces(operations, parts);
+  const i64 wanted = (i64)parts * count_pieces(operations, parts) *
+                     (parts > 1 && operations / parts > LONG_PART ? 4 : 1);
   job.source = choose_source(&job);
   use_whole_b_if_planned(w, &job);
   choose_blocks(&job);
