@@ -76,7 +76,7 @@ static int plan_winograd(sp_planner *p, const sp_def *def, const sp_walk *w,
 // ---- A B that is packed whole
 
 enum {
-  MANY_ROWS = 384,  // With fewer, one block of rows is all that reads a block of B.
+  MANY_ROWS = 192,  // With fewer, one block of rows is all that reads a block of B.
   MOST_WHOLE_BYTES = 9 << 19,
 };
 
