@@ -67,7 +67,8 @@ static int spawn(pid_t *child, const char **arguments, char **environment, const
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT | O_APPEND,
+                                   0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
 #if defined(__GLIBC__) && __GLIBC_MINOR__ >= 34
   posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
@@ -95,13 +96,14 @@ static int wait_for(pid_t child) {
   return status;
 }
 
-static int wait_or_cancel(sp_context *context, pid_t child) {
+// Waits for the first of the children. If the context is cancelled it kills them all.
+static int wait_or_cancel(sp_context *context, const pid_t *children, int count) {
   enum { NANOSECONDS_BETWEEN_POLLS = 1000000 };
   int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
+  while (waitpid(children[0], &status, WNOHANG) == 0) {
     if (sp_is_cancelled(&context->cancel)) {
-      kill(-child, SIGKILL);
-      wait_for(child);
+      for (int i = 0; i < count; i++) kill(-children[i], SIGKILL);
+      for (int i = 0; i < count; i++) wait_for(children[i]);
       sp_fail_cancelled(context);
     }
     nanosleep(&(struct timespec){0, NANOSECONDS_BETWEEN_POLLS}, NULL);
@@ -109,20 +111,33 @@ static int wait_or_cancel(sp_context *context, pid_t child) {
   return status;
 }
 
-// Where the host can cancel, the program gets a process group, so that its children can be killed
-// too. Elsewhere it stays in the host's, so that Ctrl-C ends both.
-sp_exit sp_run_program(sp_arena *arena, const char **arguments, const char *folder,
-                       const char *log) {
+static sp_exit exit_of(sp_arena *arena, int status) {
   enum { SHELLS_SIGNAL_BASE = 128 };  // A script reports its killed child by a status above this.
-  bool can_cancel = arena->context->cancel.cancelled != NULL;
-  pid_t child;
-  int code =
-      spawn(&child, arguments, environment_for(arena, arguments[0], folder), log, can_cancel);
-  if (code) return (sp_exit){sp_format(arena, "could not start: %s", strerror(code))};
-  int status = can_cancel ? wait_or_cancel(arena->context, child) : wait_for(child);
   if (WIFSIGNALED(status))
     return (sp_exit){sp_format(arena, "was killed by signal %d", WTERMSIG(status)), true};
   if (!WEXITSTATUS(status)) return (sp_exit){0};
   return (sp_exit){sp_format(arena, "failed with status %d", WEXITSTATUS(status)),
                    WEXITSTATUS(status) > SHELLS_SIGNAL_BASE};
+}
+
+// Where the host can cancel, a program gets a process group, so that its children can be killed
+// too. Elsewhere it stays in the host's, so that Ctrl-C ends both. Nothing is allocated while one
+// runs, since a failure would leave it behind.
+sp_exit sp_run_programs(sp_arena *arena, const char ***commands, int count, const char *folder,
+                        const char *log) {
+  const bool can_cancel = arena->context->cancel.cancelled != NULL;
+  char **environment = environment_for(arena, commands[0][0], folder);
+  pid_t *children = SP_NEW(arena, pid_t, count);
+  int started = 0, code = 0, first_failure = 0;
+  for (; started < count; started++) {
+    code = spawn(&children[started], commands[started], environment, log, can_cancel);
+    if (code) break;
+  }
+  for (int i = 0; i < started; i++) {
+    const int status = can_cancel ? wait_or_cancel(arena->context, children + i, started - i)
+                                  : wait_for(children[i]);
+    if (!first_failure) first_failure = status;
+  }
+  if (code) return (sp_exit){sp_format(arena, "could not start: %s", strerror(code))};
+  return exit_of(arena, first_failure);
 }

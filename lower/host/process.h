@@ -11,8 +11,8 @@ typedef struct {
   bool was_killed;
 } sp_exit;
 
-// Runs `arguments`, which start with a path and end with NULL, and waits. Its output goes to the
-// file `log`, and its temporary files to `folder`. If the context is cancelled, it is killed with
-// its children, and the call fails.
-sp_exit sp_run_program(sp_arena *arena, const char **arguments, const char *folder,
-                       const char *log);
+// Runs the commands at once, and waits for all. Each starts with the same path and ends with NULL.
+// Their output goes to the file `log`, and their temporary files to `folder`. If the context is
+// cancelled, they are killed with their children, and the call fails.
+sp_exit sp_run_programs(sp_arena *arena, const char ***commands, int count, const char *folder,
+                        const char *log);

@@ -165,7 +165,7 @@ static void load_from_memory(sp_arena *arena, sp_bytes bytes, const uint64_t key
   sp_fail(arena->context, SP_ERROR_COMPILER, "cannot load the compiled kernels: %s", cause);
 }
 
-void sp_load_source(sp_arena *arena, const char *source, sp_library *library) {
+void sp_load_source(sp_arena *arena, sp_jit_source source, sp_library *library) {
   const char **arguments = sp_find_compiler(arena), *cache = open_cache(arena);
   if (!arguments) {
     sp_fail(arena->context, SP_ERROR_COMPILER,
@@ -174,7 +174,7 @@ void sp_load_source(sp_arena *arena, const char *source, sp_library *library) {
             setting("SYMPRIM_CC") ? setting("SYMPRIM_CC") : "cc");
   }
   uint64_t key[2];
-  make_key(arena, arguments, source, key);
+  make_key(arena, arguments, source.text, key);
   const char *path = cache ? sp_format(arena, "%s%016llx%016llx.so", cache,
                                        (unsigned long long)key[0], (unsigned long long)key[1])
                            : NULL;

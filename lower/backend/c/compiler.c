@@ -4,10 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/integer.h"
 #include "base/text.h"
 #include "lower/backend/c/jit.h"
 #include "lower/host/cpu.h"
 #include "lower/host/process.h"
+#include "lower/host/quota.h"
 
 typedef SP_ARRAY(const char *) words;
 
@@ -71,22 +73,58 @@ void sp_remove_work_folder(const char *path) {
 
 typedef struct {
   sp_arena *arena;
-  const char **arguments, *source;
+  const char **arguments;
+  sp_jit_source source;
   sp_bytes library;
   bool was_killed;
 } compilation;
+
+static const char **command_with(const compilation *c, words more) {
+  words all = {0};
+  for (const char **argument = c->arguments; *argument; argument++)
+    SP_PUSH(c->arena, &all, *argument);
+  for (int i = 0; i < more.count; i++) SP_PUSH(c->arena, &all, more.items[i]);
+  SP_PUSH(c->arena, &all, NULL);
+  return all.items;
+}
+
+// Compiles each part to an object, all at once, and adds those to `objects`.
+static sp_exit compile_parts(const compilation *c, int parts, const char *input, const char *work,
+                             const char *log, words *objects) {
+  sp_arena *arena = c->arena;
+  const char ***commands = SP_NEW(arena, const char **, parts);
+  for (int part = 0; part < parts; part++) {
+    const char *object = sp_format(arena, "%s/part%d.o", work, part);
+    const char *more[] = {sp_format(arena, "-DPARTS=%d", parts),
+                          sp_format(arena, "-DPART=%d", part),
+                          "-c",
+                          input,
+                          "-o",
+                          object};
+    commands[part] = command_with(c, (words){more, SP_COUNT(more)});
+    SP_PUSH(arena, objects, object);
+  }
+  return sp_run_programs(arena, commands, parts, work, log);
+}
 
 static void compile_in(compilation *c, const char *work) {
   sp_arena *arena = c->arena;
   const char *input = sp_format(arena, "%s/kernels.c", work),
              *output = sp_format(arena, "%s/kernels.so", work),
              *log = sp_format(arena, "%s/log", work);
-  sp_write_file(arena, input, &(sp_bytes){c->source, strlen(c->source)}, 1);
-  const char *files[] = {input, "-o", output, "-lm", NULL};
-  words all = {0};
-  for (const char **argument = c->arguments; *argument; argument++) SP_PUSH(arena, &all, *argument);
-  for (int i = 0; i < SP_COUNT(files); i++) SP_PUSH(arena, &all, files[i]);
-  sp_exit ending = sp_run_program(arena, all.items, work, log);
+  const int parts = (int)sp_least(c->source.most_parts, sp_usable_cpus());
+  sp_write_file(arena, input, &(sp_bytes){c->source.text, strlen(c->source.text)}, 1);
+  words files = {0};
+  sp_exit ending = {0};
+  if (parts > 1) {
+    ending = compile_parts(c, parts, input, work, log, &files);
+  } else {
+    SP_PUSH(arena, &files, input);
+  }
+  const char *rest[] = {"-o", output, "-lm"};
+  for (int i = 0; i < SP_COUNT(rest); i++) SP_PUSH(arena, &files, rest[i]);
+  const char **link = command_with(c, files);
+  if (!ending.problem) ending = sp_run_programs(arena, &link, 1, work, log);
   c->was_killed = ending.was_killed;
   if (!ending.problem && access(output, R_OK) != 0) ending.problem = "wrote no output";
   if (ending.problem) {
@@ -117,7 +155,7 @@ static bool try_in(compilation *c, const char *folder) {
 
 // A compiler that runs out of room only fails, so a failure in `folder` gets a second try. One that
 // was killed was meant to stop.
-sp_bytes sp_run_compiler(sp_arena *arena, const char **arguments, const char *source,
+sp_bytes sp_run_compiler(sp_arena *arena, const char **arguments, sp_jit_source source,
                          const char *folder) {
   compilation c = {arena, arguments, source};
   if (folder && access(folder, W_OK) == 0) {

@@ -88,6 +88,15 @@ static const char *place_text(const printer *p, const sp_instruction *i, const c
                    stride ? stride : stride_text(p, access), lanes);
 }
 
+// The vector itself, if the access is to a whole and contiguous one of f32; or else NULL.
+static const char *whole_vector_text(const printer *p, const sp_instruction *i, const char *lanes) {
+  const sp_access *access = access_of(p, i);
+  if (access->dtype != SP_F32 || !sp_same_text(lanes, "LANES") ||
+      !sp_is_fixed(access->strides[p->kernel->rank - 1], 1))
+    return NULL;
+  return sp_format(p->arena, "WHOLE_F32(p%d, %s)", access->pointer, element_text(p, access));
+}
+
 static const char *value_text(const printer *p, const sp_instruction *i, const char *lanes);
 
 static const char *value_name(const printer *p, int at) {
@@ -129,6 +138,8 @@ static const char *value_text(const printer *p, const sp_instruction *i, const c
   const char *stored = sp_dtypes[access->dtype].name;
   if (i->kind == SP_DO_INDEX)
     return sp_format(p->arena, "ramp(%s, %s)", element_text(p, access), stride_text(p, access));
+  const char *whole = i->kind == SP_DO_LOAD ? whole_vector_text(p, i, lanes) : NULL;
+  if (whole) return whole;
   if (i->kind == SP_DO_LOAD)
     return sp_format(p->arena, "%s_%s(%s)",
                      sp_loads_or_splats(p->kernel, access) ? "load_or_splat" : "load", stored,
@@ -152,7 +163,11 @@ static void write_flush(printer *p, int total) {
 }
 
 static void write_store(printer *p, const sp_instruction *i, const char *lanes) {
-  if (sp_is_fixed(i->streams, 0) || p->is_unrolled) {
+  const bool is_plain = sp_is_fixed(i->streams, 0) || p->is_unrolled;
+  const char *whole = is_plain ? whole_vector_text(p, i, lanes) : NULL;
+  if (whole) {
+    line(p, "%s = %s;", whole, operand_text(p, i->operands[0], lanes));
+  } else if (is_plain) {
     line(p, "store_%s(%s, %s);", sp_dtypes[access_of(p, i)->dtype].name,
          place_text(p, i, NULL, lanes), operand_text(p, i->operands[0], lanes));
   } else {
@@ -355,7 +370,7 @@ static void write_arguments(printer *p) {
   }
 }
 
-static void write_kernel(sp_text *text, const sp_kernel *kernel, int number, const char *linkage) {
+void sp_write_kernel(sp_text *text, const sp_kernel *kernel, int number, const char *linkage) {
   printer p = {text, text->arena, kernel, .vector_loop = -1, .row_loop = -1};
   line(&p, "\n%svoid kernel_%d(const sp_kernel_call *call) {", linkage, number);
   write_arguments(&p);
@@ -385,13 +400,11 @@ static void include_for(sp_c_source *source, const sp_kernel *kernel, const sp_i
   sp_include(source, sp_format(source->text.arena, "vector/%s.h", file));
 }
 
-void sp_write_kernels(sp_c_source *source, const sp_kernel *const *kernels, int first, int end,
-                      const char *linkage) {
+void sp_include_for_kernels(sp_c_source *source, const sp_kernel *const *kernels, int count) {
   sp_include(source, "kernel.h");
   sp_include(source, "vector/memory.h");
-  for (int i = first; i < end; i++) {
+  for (int i = 0; i < count; i++) {
     for (int at = 0; at < kernels[i]->code.count; at++)
       include_for(source, kernels[i], &kernels[i]->code.items[at]);
   }
-  for (int i = first; i < end; i++) write_kernel(&source->text, kernels[i], i, linkage);
 }

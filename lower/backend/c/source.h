@@ -21,10 +21,10 @@ typedef struct {
 const char *sp_runtime_text(const char *path);
 void sp_include(sp_c_source *source, const char *path);
 
-// print.c: writes each as a function kernel_NUMBER, after the files that it needs. The text holds
-// no name from the program.
-void sp_write_kernels(sp_c_source *source, const sp_kernel *const *kernels, int first, int end,
-                      const char *linkage);
+// print.c
+void sp_include_for_kernels(sp_c_source *source, const sp_kernel *const *kernels, int count);
+// Writes a function kernel_NUMBER. The text holds no name from the program.
+void sp_write_kernel(sp_text *text, const sp_kernel *kernel, int number, const char *linkage);
 
 // standalone.c. `constants` has the bytes of each of the plan's.
 void sp_save_standalone(const sp_planner *p, const sp_function *original, const sp_bytes *constants,

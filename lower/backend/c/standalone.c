@@ -166,7 +166,9 @@ static sp_text make_source(sp_arena *arena, job *j, const sp_text *header) {
     if (uses_routine(p, routine))
       sp_include(&source, sp_format(arena, "routines/%s.h", routine_names[routine]));
   }
-  sp_write_kernels(&source, p->kernels.items, 0, p->kernels.count, "static ");
+  sp_include_for_kernels(&source, p->kernels.items, p->kernels.count);
+  for (int i = 0; i < p->kernels.count; i++)
+    sp_write_kernel(&source.text, p->kernels.items[i], i, "static ");
   write_constants(&source.text, j);
   write_plan(&source.text, p);
   write_signature(&source.text, j->original);

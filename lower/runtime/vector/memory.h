@@ -12,6 +12,9 @@ typedef float loose_f32 __attribute__((vector_size(4 * LANES), aligned(4), may_a
 
 INLINE vf32 load_whole(const word *p) { return *(const loose_f32 *)p; }
 
+// For kernels: most of their compile time would go to inlining the general forms.
+#define WHOLE_F32(base, at) (*(loose_f32 *)((word *)(base) + (at)))
+
 OUTLINE vf32 load_lane_by_lane(const word *p, i64 stride, i64 n) {
   vf32 x = {0};
   for (int i = 0; i < n; i++) x[i] = p[i * stride];

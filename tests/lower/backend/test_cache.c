@@ -9,7 +9,8 @@
 #include <utime.h>
 
 #include "lower/backend/c/jit.h"
-#include "tests/support/support.h"
+#include "lower/host/quota.h"
+#include "tests/support/agreement.h"
 
 static const char *folder;
 
@@ -94,6 +95,32 @@ Test(cache, reports_a_compiler_that_fails_or_dies) {
     cr_expect_null(sp_compile(doubling(), NULL));
     expect_words(take_error(), cases[i][1], cases[i][0]);
   }
+  cr_expect_eq(rmdir(folder), 0, "something was left behind");
+}
+
+// Each of its results has a kernel of its own.
+static sp_function *large_program(void) {
+  const char *body = "", *results = "%x";
+  for (int i = 1; i <= 60; i++) {
+    body = text_of(
+        "%s%%s%d = slice(%%x, axes=[0], starts=[%d], ends=[n + 60]); %%y%d = add(%%s%d, %d.0);",
+        body, i, i, i, i, i);
+    results = text_of("%s, %%y%d", results, i);
+  }
+  return parse("%x: f32[n + 60]", text_of("%s return %s", body, results));
+}
+
+Test(cache, holds_a_large_program_that_was_compiled_in_parts) {
+  if (sp_usable_cpus() < 2) cr_skip_test("one CPU compiles it whole");
+  use_counting_compiler("cc");
+  const contenders c = compile_contenders(large_program());
+  expect_agreement(&c, "n=37", "parts");
+  cr_expect_geq(compiler_runs(), 3);
+  only_entry();
+  use_compiler("cc", "case \"$*\" in *-DPART=1*) echo 'no room'; exit 3;; esac; exec cc \"$@\"");
+  setenv("SYMPRIM_CACHE_DIR", folder = scratch_path("other"), 1);
+  cr_expect_null(sp_compile(large_program(), NULL));
+  expect_words(take_error(), "status 3 no room", "a part that fails");
   cr_expect_eq(rmdir(folder), 0, "something was left behind");
 }
 
