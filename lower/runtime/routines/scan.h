@@ -127,6 +127,12 @@ INLINE void load_square(vf32 x[LANES], const line_set *set, const line_group *g,
   transpose_vectors(x);
 }
 
+INLINE void store_square(vf32 x[LANES], const line_set *set, const line_group *g, i64 first) {
+  transpose_vectors(x);
+  UNROLLED_FOR (i64 i = 0; i < LANES; i++)
+    store_f32(g->at[OF_SCANNED], i * set->apart[OF_SCANNED] + first, 1, LANES, x[i]);
+}
+
 // Whole squares of LANES contiguous lines never leave the registers. A line's factors are
 // contiguous too, or all the same. Returns how far it got.
 INLINE i64 scan_whole_squares(int is_reversed, const line_set *set, const line_group *g, i64 done,
@@ -145,24 +151,37 @@ INLINE i64 scan_whole_squares(int is_reversed, const line_set *set, const line_g
       y = add_f64(mul_f64(to_f64_f32(factors[i]), y), to_f64_f32(x[i]));
       x[i] = to_f32_f64(y);
     }
-    transpose_vectors(x);
-    UNROLLED_FOR (i64 i = 0; i < LANES; i++)
-      store_f32(g->at[OF_SCANNED], i * set->apart[OF_SCANNED] + first, 1, LANES, x[i]);
+    store_square(x, set, g, first);
   }
   *carry = y;
   return done;
 }
 
+// Likewise for a maximum, which is exact in f32.
+static i64 scan_whole_maxima(const line_set *set, const line_group *g, i64 done, vf64 *carry) {
+  vf32 y = to_f32_f64(*carry), x[LANES];
+  for (; done + LANES <= set->length; done += LANES) {
+    load_square(x, set, g, OF_TERMS, done);
+    UNROLLED_FOR (i64 i = 0; i < LANES; i++)
+      x[i] = y = where_f32(less_f32(y, x[i]) | ~equal_f32(x[i], x[i]), x[i], y);
+    store_square(x, set, g, done);
+  }
+  *carry = to_f64_f32(y);
+  return done;
+}
+
 static void scan_vectors(const line_set *set, const line_group *g) {
   const sp_scan_launch *record = set->record;
-  const int has_squares = g->count == LANES && !record->is_maximum &&
-                          (u64)set->along[OF_FACTORS] <= 1 && set->along[OF_TERMS] == 1 &&
-                          set->along[OF_SCANNED] == 1;
+  const int has_squares = g->count == LANES && (u64)set->along[OF_FACTORS] <= 1 &&
+                          set->along[OF_TERMS] == 1 && set->along[OF_SCANNED] == 1;
   vf64 y[MOST_SCANNED / LANES];
   for (i64 done = 0; done < set->length; done += LANES) {
-    if (done && has_squares)
+    if (done && has_squares && record->is_maximum) {
+      done = scan_whole_maxima(set, g, done, y);
+    } else if (done && has_squares) {
       done = record->is_reversed ? scan_whole_squares(1, set, g, done, y)
                                  : scan_whole_squares(0, set, g, done, y);
+    }
     for (i64 line = 0; line < g->count && done < set->length; line += LANES)
       y[line / LANES] = scan_square(set, g, done, line, done ? y[line / LANES] : splat_f64(0));
   }

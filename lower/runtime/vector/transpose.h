@@ -81,18 +81,33 @@ OUTLINE void transpose_words(word *to, i64 to_stride, const word *from, i64 from
   }
 }
 
+// A row at a time, whatever the strides.
+OUTLINE void copy_by_rows(word_matrix to, word_matrix from, i64 rows, i64 columns) {
+  for (i64 i = 0; i < rows; i++) {
+    i64 j = 0;
+    for (; to.column == 1 && j + LANES <= columns; j += LANES)
+      store_f32(to.at, i * to.row + j, 1, LANES,
+                load_f32(from.at, i * from.row + j * from.column, from.column, LANES));
+    for (; j < columns; j++)
+      __builtin_memcpy(to.at + i * to.row + j * to.column, from.at + i * from.row + j * from.column,
+                       4);
+  }
+}
+
+INLINE word_matrix transposed(word_matrix x) { return (word_matrix){x.at, x.column, x.row}; }
+
+// Squares would be mostly empty for a matrix as thin as an image's colours.
 OUTLINE void copy_words(word_matrix to, word_matrix from, i64 rows, i64 columns) {
-  if (to.column == 1 && from.row == 1) {
+  enum { THIN = 4 };
+  if (rows <= THIN && rows <= columns) {
+    copy_by_rows(to, from, rows, columns);
+  } else if (columns <= THIN) {
+    copy_by_rows(transposed(to), transposed(from), columns, rows);
+  } else if (to.column == 1 && from.row == 1) {
     transpose_words(to.at, to.row, from.at, from.column, columns, rows);
   } else if (to.row == 1 && from.column == 1) {
     transpose_words(to.at, to.column, from.at, from.row, rows, columns);
   } else {
-    for (i64 i = 0; i < rows; i++) {
-      for (i64 j = 0; j < columns; j += LANES) {
-        i64 n = least(LANES, columns - j);
-        store_f32(to.at, i * to.row + j * to.column, to.column, n,
-                  load_f32(from.at, i * from.row + j * from.column, from.column, n));
-      }
-    }
+    copy_by_rows(to, from, rows, columns);
   }
 }

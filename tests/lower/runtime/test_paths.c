@@ -12,6 +12,11 @@ static const struct {
     {"%x: f32[n, d], %z: f32[n, d]",
      "%a = tanh(%z); %y = linear_scan(%a, %x, axis=1)",
      {"n=35 d=77", "n=16 d=32"}},
+    {"%x: f32[n, d]",
+     "%l = add(%x, 1.95); %r = sqrt(%l); %y = cummax(%r, axis=1)",
+     {"n=35 d=77", "n=16 d=32"}},
+    // A transpose with a side that is too thin for squares.
+    {"%x: f32[n, d]", "%y = transpose(%x, perm=[1, 0])", {"n=301 d=3", "n=4 d=301", "n=1 d=2"}},
     // Scans in scalar registers: short lines, few lines, and lines side by side.
     {"%x: f32[n, d]", "%y = cumsum(%x, axis=1)", {"n=1031 d=3", "n=1 d=999", "n=6 d=31"}},
     {"%x: f64[n, d], %z: f64[n, d]",
