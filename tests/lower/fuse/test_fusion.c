@@ -6,6 +6,8 @@
 enum { FORWARD, WITH_GRADIENT };
 // The bytes of a temporary of each shape, when every symbol is 128.
 enum { SCALAR = 4, ROW = 128 * SCALAR, MATRIX = 128 * ROW, PARTIALS = 4 * ROW };
+// A second operand that is packed whole has one term more.
+enum { PACKED_MATRIX = MATRIX + ROW, PACKED_FILTERS = (16 * 9 + 1) * 32 * SCALAR };
 
 static const struct {
   int launches, stored_bytes, form;
@@ -38,11 +40,12 @@ static const struct {
     {1, 0, FORWARD, "%x: f32[1, 4, h, w]",
      "%p = max_pool(%x, kernel=2, stride=2); %y = relu(%p); return %y"},
     // Contractions
-    {3, 0, WITH_GRADIENT, "%x: f32[b, n, k], %w: f32[k, m]", "%y = matmul(%x, %w); return %y"},
+    {3, 2 * PACKED_MATRIX, WITH_GRADIENT, "%x: f32[b, n, k], %w: f32[k, m]",
+     "%y = matmul(%x, %w); return %y"},
     {1, 0, FORWARD, "%x: f32[n, k], %w: f32[k, m], %b: f32[m], %r: f32[n, m]",
      "%h = linear(%x, %w, %b); %g = gelu(%h); %y = add(%g, %r); return %y"},
     {1, 0, FORWARD, "%x: f32[n, k], %v: f32[k]", "%p = matmul(%x, %v); %y = tanh(%p); return %y"},
-    {1, 0, FORWARD, "%x: f32[1, 16, h, w], %k: f32[32, 16, 3, 3]",
+    {1, PACKED_FILTERS, FORWARD, "%x: f32[1, 16, h, w], %k: f32[32, 16, 3, 3]",
      "%c = conv(%x, %k); %y = relu(%c); return %y"},
     {1, 0, FORWARD, "%x: f32[1, 16, h, w], %k: f32[16, 1, 3, 3]",
      "%c = conv(%x, %k, groups=16); %y = relu(%c); return %y"},
