@@ -105,13 +105,6 @@ static readings readings_of(const sp_fusion *fusion, const sp_group *group) {
   return all;
 }
 
-static bool is_read(const readings *all, const sp_buffer *buffer) {
-  for (int i = 0; i < all->count; i++) {
-    if (all->items[i].buffer == buffer) return true;
-  }
-  return false;
-}
-
 // ---- Windows
 
 // How many rows of the buffer an access moves for each of the group's rows: 0 if the group has no
@@ -144,7 +137,7 @@ static bool can_read(const finder *f, sp_row_window *window, const readings *all
 }
 
 // Whether nothing but this window takes the group's work. One that was absorbed has no jobs.
-static bool serves_only(const sp_group *writer, const sp_row_window *window, const readings *all) {
+static bool serves_only(const sp_group *writer, const sp_row_window *window) {
   for (int i = 0; i < writer->needed_by.count; i++) {
     const sp_group *later = writer->needed_by.items[i];
     if (later != window->reader && (later->jobs.count || later->chain)) return false;
@@ -152,23 +145,21 @@ static bool serves_only(const sp_group *writer, const sp_row_window *window, con
   int stores = 0;
   for (int i = 0; i < writer->jobs.count; i++) {
     const sp_job *job = writer->jobs.items[i];
-    const sp_buffer *buffer = job->to.region->buffer;
-    if (job->overwrites || job->adds || buffer->place != SP_IN_WORKSPACE ||
-        buffer->last_stage > writer->stage || (buffer != window->buffer && is_read(all, buffer)))
-      return false;
-    stores += buffer == window->buffer;
+    const bool is_to_window = job->to.region->buffer == window->buffer;
+    if (job->overwrites || job->adds || (!is_to_window && sp_is_wanted(job))) return false;
+    stores += is_to_window;
   }
   return stores == 1;
 }
 
-static bool can_write(finder *f, sp_row_window *window, const readings *all) {
+static bool can_write(finder *f, sp_row_window *window) {
   const sp_graph *g = f->fusion->g;
   const sp_jobs *writers = &sp_storage_of(f->fusion, window->buffer->def)->memory.region->writers;
   for (int i = 0; i < writers->count; i++) {
     const sp_job *job = writers->items[i];
     const int stride = rows_per_row(f, job->group, window->shape, job->address);
     if (stride < 0 || stride > 1 || job->group == window->reader ||
-        job->group->stage != window->reader->stage || !serves_only(job->group, window, all))
+        job->group->stage != window->reader->stage || !serves_only(job->group, window))
       return false;
     f->weight_bytes += weight_bytes_of(g, job->group);
     SP_PUSH(g->arena, &window->writers, (sp_window_writer){job, stride == 1});
@@ -197,7 +188,7 @@ static void add_windows(finder *f, sp_group *reader) {
     sp_row_window window = {all.items[i].buffer,
                             sp_only_loops(f->fusion->g, shape, sp_long_loops(shape)), reader};
     if (!is_worth_a_window(f, &window) || !can_read(f, &window, &all) ||
-        !can_write(&trial, &window, &all))
+        !can_write(&trial, &window))
       continue;
     *f = trial;
     f->cascade.windows[f->cascade.count++] = window;
@@ -214,12 +205,21 @@ static void enlist(sp_arena *arena, sp_cascade *cascade, sp_group *group, bool h
   SP_PUSH(arena, &cascade->members, group);
 }
 
+// A kernel that stores nothing is never launched. One over a plain matrix, such as a recurrent
+// cell's, seldom has the rows to repay a cascade.
+static bool may_end_a_cascade(const sp_group *group) {
+  if (group->jobs.items[0]->kind != SP_JOB_STORE) return contraction_of(group) != NULL;
+  for (int i = 0; group->domain->rank > 2 && i < group->jobs.count; i++) {
+    if (sp_is_wanted(group->jobs.items[i])) return true;
+  }
+  return false;
+}
+
 // The first loop may be over images, or already over the rows of the only one.
 static void try_to_end_a_cascade(const sp_fusion *fusion, sp_group *last) {
   sp_arena *arena = fusion->g->arena;
   sp_cascade best = {0};
-  // A kernel over a plain matrix, such as a recurrent cell's, seldom has the rows to repay it.
-  if (last->jobs.items[0]->kind == SP_JOB_STORE && last->domain->rank <= 2) return;
+  if (!may_end_a_cascade(last)) return;
   for (int row_loop = 1; row_loop >= 0; row_loop--) {
     if (count_cuttable_loops(last) <= row_loop) continue;
     finder f = {fusion, {.row_loop = row_loop}, weight_bytes_of(fusion->g, last)};

@@ -165,6 +165,12 @@ static inline void sp_note_read(sp_buffer *buffer, int stage) {
   if (stage > buffer->last_stage) buffer->last_stage = stage;
 }
 
+// Whether anything outside its group takes the job's value from memory, once groups are made.
+static inline bool sp_is_wanted(const sp_job *job) {
+  const sp_buffer *buffer = job->to.region->buffer;
+  return (buffer->is_read || buffer->place == SP_IN_RESULT) && !job->is_needless;
+}
+
 // store.c: decides which defs are stored.
 void sp_choose_stored(sp_fusion *fusion, sp_graph *g);
 sp_memory sp_new_memory(const sp_fusion *fusion, sp_buffer buffer);

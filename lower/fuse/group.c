@@ -354,10 +354,21 @@ static void fuse(fuser *f, sp_job *job) {
   join(f, &r, group);
 }
 
+// What a kernel takes from its own registers need not be in memory.
+static void mark_reads(const sp_group *group, const sp_formula *formula) {
+  if (formula->memory.region && !sp_forwarding_job(group, formula))
+    sp_note_read(formula->memory.region->buffer, group->stage);
+  for (int i = 0; i < formula->operand_count; i++) mark_reads(group, formula->operands[i]);
+}
+
 void sp_group_jobs(sp_fusion *fusion) {
   fuser f = {fusion, fusion->g->arena, {fusion->g->arena}};
   for (int i = 0; i < fusion->jobs.count; i++) fuse(&f, fusion->jobs.items[i]);
   change_chain(&f, NULL, 0);
   sp_update_in_place(fusion, &f.order);
   fusion->groups = sp_sort_groups(&f.order, fusion->groups);
+  for (int i = 0; i < fusion->jobs.count; i++) {
+    const sp_job *job = fusion->jobs.items[i];
+    if (job->formula) mark_reads(job->group, job->formula);
+  }
 }

@@ -15,13 +15,6 @@ typedef struct {
   sp_table values, results;  // By formula, and by job.
 } builder;
 
-// What a kernel takes from its own registers need not be in memory.
-static void mark_reads(const sp_group *group, const sp_formula *formula) {
-  if (formula->memory.region && !sp_forwarding_job(group, formula))
-    sp_note_read(formula->memory.region->buffer, group->stage);
-  for (int i = 0; i < formula->operand_count; i++) mark_reads(group, formula->operands[i]);
-}
-
 static sp_nest_access *add_access(builder *b, sp_access_kind kind, sp_buffer *buffer,
                                   const sp_affine *address) {
   sp_nest_access access = {kind, buffer ? buffer->def->dtype : SP_I64, buffer, address->offset};
@@ -81,8 +74,7 @@ static void add_sink(builder *b, const sp_job *job) {
   if (job->kind == SP_JOB_ROW)
     sink->result = add_value(b, (sp_nest_value){.sink = sink, .type = sink->value->type});
   sp_map_set_for(b->g->arena, &b->results, job, sink->result);
-  const bool is_wanted = buffer->is_read || buffer->place == SP_IN_RESULT;
-  if ((is_wanted && !job->is_needless) || job->kind == SP_JOB_COLUMN) {
+  if (sp_is_wanted(job) || job->kind == SP_JOB_COLUMN) {
     sink->access = add_access(b, job->kind == SP_JOB_COLUMN ? SP_AT_PARTIALS : SP_AT_MEMORY, buffer,
                               job->address);
     sink->access->is_written = true;
@@ -320,10 +312,6 @@ static sp_bound_kernel *build_kernel(const sp_fusion *fusion, const sp_group *gr
 }
 
 void sp_build_kernels(sp_fusion *fusion) {
-  for (int i = 0; i < fusion->jobs.count; i++) {
-    const sp_job *job = fusion->jobs.items[i];
-    if (job->formula) mark_reads(job->group, job->formula);
-  }
   sp_dim result_elements = count_result_elements(fusion->g);
   int kept = 0;
   for (int i = 0; i < fusion->groups.count; i++) {

@@ -3,8 +3,8 @@
 
 enum {
   STEP_BYTES = 192 << 10,  // That a step writes to the windows.
-  // A worker that starts inside an image computes again the rows that overlap its neighbour's.
-  LEAST_WORKER_ROWS = 12,
+  // For each worker but the first, to repay the rows that it computes as its neighbour does too.
+  ROWS_PER_HELPER = 24,
 };
 
 static int plus(sp_planner *p, int a, int b) { return sp_slot_op(p, PLAN_ADD, a, b); }
@@ -140,7 +140,7 @@ int sp_plan_cascade(sp_planner *p, const sp_cascade *cascade, int first_member) 
   for (int i = 0; i < cascade->count; i++) windows[i] = describe_window(p, cascade, i, members);
 
   const int others = plus(p, PLAN_WORKERS_SLOT, sp_slot_of(p, -1));
-  record.is_split = sp_slot_op(p, PLAN_LESS, sp_slot_times(p, others, 2L * LEAST_WORKER_ROWS),
+  record.is_split = sp_slot_op(p, PLAN_LESS, sp_slot_times(p, others, ROWS_PER_HELPER),
                                times(p, record.images, record.rows));
   const int fitting = sp_slot_at_least(
       p, quotient(p, sp_slot_of(p, STEP_BYTES), bytes_per_row(p, windows, cascade->count, members)),

@@ -122,6 +122,20 @@ def test_runs_branches_and_loops(tmp_path):
     expect_agreement(f, [tmp_path / "main"], [(5,), (9, 5)])
 
 
+def test_runs_a_cascade(tmp_path):
+    builder, random = symprim.Builder(), np.random.default_rng(1)
+    x = builder.parameter("x", "f32", ["n", 16, "h", "w"])
+    for shape, groups in ((48, 16, 1, 1), 1), ((48, 1, 3, 3), 48), ((16, 48, 1, 1), 1):
+        filters = builder.weight(f"w{shape[1]}", random.standard_normal(shape, np.float32))
+        x = ops.relu(ops.conv(x, filters, padding=shape[2] // 2, groups=groups))
+    f = builder.finish(x)
+    f.save(tmp_path / "f.c")
+    assert "run_cascade, " in (tmp_path / "f.c").read_text()
+    compiler = TARGETS["gcc-openmp"][0]
+    subprocess.run([*compiler, *FLAGS, "-I.", DRIVER, "f.c", "-lm", "-o", "main"], cwd=tmp_path, check=True)
+    expect_agreement(f, [tmp_path / "main"], [(1, 16, 61, 30)])
+
+
 def test_a_seed_without_data_is_drawn_anew(tmp_path):
     text = "func f(%random_seed: i64[]) {\n %u = uniform(%random_seed, shape=[], dtype=f64)\n return %u\n}"
     symprim.parse(text).save(tmp_path / "f.c")

@@ -34,7 +34,8 @@ static void pack_share(const sp_worker *w, const void *data, int share, int shar
 }
 
 static void pack_whole_b(const sp_worker *w, const contraction *job, char *panels) {
-  packing_job packing = {job, panels, divide_up(job->columns.count, PACKED_COLUMNS)};
+  packing_job packing = {
+      .job = job, .panels = panels, .across = divide_up(job->columns.count, PACKED_COLUMNS)};
   packing.blocks = packing.across * divide_up(job->depth.count, PACKED_TERMS);
   const double operations = (double)job->columns.count * (double)job->depth.count / 2;
   share_out(w, count_shares(w, operations, packing.blocks), pack_share, &packing);

@@ -24,6 +24,11 @@ static const struct {
     // Row 0 reads the last row, so the first image cannot be a window. The second can.
     {true, "n", "3, 3",
      EXPAND "%r = flip(%b, axes=[2]); %c = conv(%r, %f, groups=80, padding=[1, 1]);" PROJECT},
+    // Only empty parts of the last image are used, so nothing would end the cascade.
+    {false, "n", "3, 3",
+     EXPAND
+     "%c = conv(%b, %f, groups=80, padding=[1, 1]); %p = slice(%c, axes=[1], starts=[0], ends=[0]);"
+     "%q = slice(%c, axes=[1], starts=[5], ends=[5]); return %p, %q"},
     {false, "n", "3, 3", EXPAND "%y = conv(%b, %v); return %y, %b"},
     {false, "n", "3, 3", EXPAND "%p = conv(%b, %v); %m = sum(%b, axis=2); return %p, %m"},
 };
