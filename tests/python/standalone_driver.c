@@ -1,6 +1,6 @@
 // Runs the standalone f.c. Standard input holds each f32 input: its count of elements, 16 dims, and
-// its data. The arguments are the results' counts of elements, and their data goes to standard
-// output.
+// its data, and then the weights. The arguments are the results' counts of elements, and their data
+// goes to standard output.
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -22,6 +22,9 @@ int main(int argc, char **argv) {
     input->data = allocate(NULL, count * sizeof(float));
     if (fread(input->data, sizeof(float), count, stdin) != count) return 2;
   }
+  static _Alignas(64) char weights[1 << 16];
+  call.weights = weights;
+  if (fread(weights, 1, sizeof weights, stdin) == sizeof weights) return 2;
   if (argc != f_result_count + 1 || f_shapes(&call) ||
       !(call.workspace = allocate(NULL, call.workspace_size)) || f_run(&call)) {
     fprintf(stderr, "%s\n", call.error);

@@ -44,10 +44,11 @@ def sample(tmp_path_factory):
     return f, folder
 
 
-def expect_agreement(f, driver, shapes):
+def expect_agreement(f, driver, shapes, weights=b""):
     random = np.random.default_rng(0)
     inputs = [np.array(random.standard_normal(shape), np.float32) for shape in shapes]
     packed = b"".join(np.int64([x.size, *x.shape, *[0] * (16 - x.ndim)]).tobytes() + x.tobytes() for x in inputs)
+    packed += weights
     wanted = f.compile(backend="reference")(*inputs)
     command = [*driver, *(str(y.size) for y in wanted)]
     found = np.frombuffer(subprocess.run(command, input=packed, capture_output=True, check=True).stdout, np.float32)
@@ -133,7 +134,7 @@ def test_runs_a_cascade(tmp_path):
     assert "run_cascade, " in (tmp_path / "f.c").read_text()
     compiler = TARGETS["gcc-openmp"][0]
     subprocess.run([*compiler, *FLAGS, "-I.", DRIVER, "f.c", "-lm", "-o", "main"], cwd=tmp_path, check=True)
-    expect_agreement(f, [tmp_path / "main"], [(1, 16, 61, 30)])
+    expect_agreement(f, [tmp_path / "main"], [(1, 16, 61, 30)], (tmp_path / "f.c.weights").read_bytes())
 
 
 def test_a_seed_without_data_is_drawn_anew(tmp_path):
