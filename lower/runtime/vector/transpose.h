@@ -99,14 +99,13 @@ INLINE word_matrix transposed(word_matrix x) { return (word_matrix){x.at, x.colu
 // Squares would be mostly empty for a matrix as thin as an image's colours.
 OUTLINE void copy_words(word_matrix to, word_matrix from, i64 rows, i64 columns) {
   enum { THIN = 4 };
-  if (rows <= THIN && rows <= columns) {
-    copy_by_rows(to, from, rows, columns);
-  } else if (columns <= THIN) {
-    copy_by_rows(transposed(to), transposed(from), columns, rows);
-  } else if (to.column == 1 && from.row == 1) {
+  const int fills_squares = least(rows, columns) > THIN;
+  if (fills_squares && to.column == 1 && from.row == 1) {
     transpose_words(to.at, to.row, from.at, from.column, columns, rows);
-  } else if (to.row == 1 && from.column == 1) {
+  } else if (fills_squares && to.row == 1 && from.column == 1) {
     transpose_words(to.at, to.column, from.at, from.row, rows, columns);
+  } else if (!fills_squares && columns < rows) {
+    copy_by_rows(transposed(to), transposed(from), columns, rows);
   } else {
     copy_by_rows(to, from, rows, columns);
   }
