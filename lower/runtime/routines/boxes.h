@@ -115,11 +115,13 @@ static void run_staged_tile(open_kernel *k) {
     char *copy = pointer_at(w, w->words[k->record->pointers.first + staged[i].kernel_pointer]);
     copies[i] = (word_matrix){(word *)copy, STAGED_STRIDE, 1};
     k->pointers[staged[i].kernel_pointer] = moved(copy, -4 * (top * STAGED_STRIDE + left));
-    if (!staged[i].is_written) copy_words(copies[i], staged_memory(k, &staged[i]), rows, columns);
+    if (!staged[i].is_written)
+      copy_words(copies[i], staged_memory(k, &staged[i]), rows, columns, SOURCE_IS_FAR);
   }
   k->function(&k->call);
   for (int i = 0; i < k->record->staged.count; i++) {
-    if (staged[i].is_written) copy_words(staged_memory(k, &staged[i]), copies[i], rows, columns);
+    if (staged[i].is_written)
+      copy_words(staged_memory(k, &staged[i]), copies[i], rows, columns, TARGET_IS_FAR);
   }
 }
 

@@ -217,7 +217,7 @@ static void multiply_swapped(const multiplier *m, interval rows, interval column
     }
   }
   transpose_words((word *)s->c_block, EPILOGUE_STRIDE, (word *)s->swapped_sums, SWAPPED_ROWS,
-                  columns.count, rows.count);
+                  columns.count, rows.count, BOTH_ARE_NEAR);
   if (m->epilogue) {
     run_epilogue(m, s->c_block, rows, columns);
     return;

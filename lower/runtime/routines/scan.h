@@ -93,7 +93,7 @@ INLINE word_matrix terms_by_lines(const line_set *set, const line_group *g, int 
 // Lines that are each contiguous go by way of a transposed square.
 INLINE word_matrix in_vectors(word_matrix x, word *square, i64 terms, i64 lines) {
   if (x.row != 1 || x.column == 0 || x.column == 1) return x;
-  transpose_words(square, LANES, x.at, x.column, lines, terms);
+  transpose_words(square, LANES, x.at, x.column, lines, terms, SOURCE_IS_FAR);
   return (word_matrix){square, LANES, 1};
 }
 
@@ -116,7 +116,7 @@ INLINE vf64 scan_square(const line_set *set, const line_group *g, i64 done, i64 
     }
     store_f32(to.at, i * to.row, 1, n, to_f32_f64(y = next));
   }
-  if (result.column != 1) copy_words(result, to, terms, n);
+  if (result.column != 1) copy_words(result, to, terms, n, TARGET_IS_FAR);
   return y;
 }
 

@@ -209,7 +209,7 @@ static void transform_run(const convolution *job, winograd_scratch *s, const pat
       const word_matrix from = {(word *)(corner + y * job->strides[0] + c * job->channel_stride),
                                 job->strides[1] / 4, job->channel_stride / 4};
       copy_words((word_matrix){(word *)(s->block + y * p.row), STAGED_CHANNELS, 1}, from, p.width,
-                 p.channels);
+                 p.channels, SOURCE_IS_FAR);
     }
     transform_patches(to + 4 * c, patch_stride, term_stride, &p, run->count);
   }

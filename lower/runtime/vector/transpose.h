@@ -60,18 +60,25 @@ INLINE void transpose_square(word *to, i64 to_stride, const word *from, i64 from
   }
 }
 
-// There are too many runs for the CPU to follow, so what comes next in each is fetched.
+// Which side of a copy is in memory. The other is scratch, and so in the cache.
+typedef enum { SOURCE_IS_FAR, TARGET_IS_FAR, BOTH_ARE_NEAR } far_side;
+
+INLINE void fetch_runs(const word *at, i64 stride, i64 ahead) {
+  UNROLLED_FOR (i64 run = 0; run < LANES; run++) prefetch(at, 4 * (run * stride + ahead));
+}
+
+// There are too many runs for the CPU to follow, so what comes next in each is fetched, once a
+// line.
 OUTLINE void transpose_words(word *to, i64 to_stride, const word *from, i64 from_stride, i64 height,
-                             i64 width) {
+                             i64 width, far_side far) {
+  enum { LINE_WORDS = 16 };
   for (i64 i = 0; i < height; i += LANES) {
     for (i64 j = 0; j < width; j += LANES) {
       word *target = to + j * to_stride + i;
       const word *source = from + i * from_stride + j;
       if (i + LANES <= height && j + LANES <= width) {
-        UNROLLED_FOR (i64 run = 0; run < LANES; run++) {
-          prefetch(source, 4 * (run * from_stride + width));
-          prefetch(target, 4 * (run * to_stride + height));
-        }
+        if (far == SOURCE_IS_FAR && j % LINE_WORDS == 0) fetch_runs(source, from_stride, width);
+        if (far == TARGET_IS_FAR && i % LINE_WORDS == 0) fetch_runs(target, to_stride, height);
         transpose_square(target, to_stride, source, from_stride, LANES, LANES);
       } else {
         transpose_square(target, to_stride, source, from_stride, least(LANES, height - i),
@@ -97,13 +104,13 @@ OUTLINE void copy_by_rows(word_matrix to, word_matrix from, i64 rows, i64 column
 INLINE word_matrix transposed(word_matrix x) { return (word_matrix){x.at, x.column, x.row}; }
 
 // Squares would be mostly empty for a matrix as thin as an image's colours.
-OUTLINE void copy_words(word_matrix to, word_matrix from, i64 rows, i64 columns) {
+OUTLINE void copy_words(word_matrix to, word_matrix from, i64 rows, i64 columns, far_side far) {
   enum { THIN = 4 };
   const int fills_squares = least(rows, columns) > THIN;
   if (fills_squares && to.column == 1 && from.row == 1) {
-    transpose_words(to.at, to.row, from.at, from.column, columns, rows);
+    transpose_words(to.at, to.row, from.at, from.column, columns, rows, far);
   } else if (fills_squares && to.row == 1 && from.column == 1) {
-    transpose_words(to.at, to.column, from.at, from.row, rows, columns);
+    transpose_words(to.at, to.column, from.at, from.row, rows, columns, far);
   } else if (!fills_squares && columns < rows) {
     copy_by_rows(transposed(to), transposed(from), columns, rows);
   } else {
