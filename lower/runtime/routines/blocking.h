@@ -139,7 +139,10 @@ static void choose_parts(contraction *job, int shares) {
   job->row_parts = job->column_parts = 1;
   if (job->batch.count >= 4 * (i64)shares || job->batch.count % shares == 0) return;
   i64 least_read = __INT64_MAX__;
-  for (int across = 1; across <= shares; across++) {
+  // With few terms, writing C is most of the work, and whole rows are written fastest.
+  const int keeps_rows =
+      job->depth.count <= THIN_DEPTH && job->rows.count >= (i64)BAND_ROWS * shares;
+  for (int across = 1; across <= (keeps_rows ? 1 : shares); across++) {
     if (shares % across) continue;
     i64 rows = round_up(divide_up(job->rows.count, shares / across), TILE_ROWS);
     i64 columns = round_up(divide_up(job->columns.count, across), MOST_LANES);
