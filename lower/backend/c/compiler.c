@@ -37,7 +37,9 @@ static words find_command(sp_arena *arena) {
 
 // The vector code is explicit, so -O1 loses little, and takes half the time of -O2. Without the
 // second flag GCC emits no vzeroupper, and SSE code in libm or the host then runs far slower. They
-// follow the user's own flags, and so undo any that would change a value.
+// follow the user's own flags, and so undo any that would change a value. Constants are mapped with
+// the code: a load with an empty mask maps no page, and takes hundreds of cycles while there is
+// none.
 const char **sp_find_compiler(sp_arena *arena) {
   static const char *const flags[] = {"-O1",
                                       "-fexpensive-optimizations",
@@ -51,6 +53,7 @@ const char **sp_find_compiler(sp_arena *arena) {
                                       "-fPIC",
                                       "-shared",
                                       "-nostdlib",
+                                      "-Wl,-z,noseparate-code",
                                       "-pipe",
                                       "-w"};
   words command = find_command(arena);
