@@ -33,14 +33,25 @@ static sp_view line_operand(sp_translator *t, const sp_node *node, int operand) 
   return sp_operand_with(t, node, operand, SP_AXES(0, SP_MAX_RANK)).view;
 }
 
+// Lines that are all alike are scattered once, as when a gradient finds which rows were put last.
 static sp_grouped put(sp_translator *t, const sp_node *node) {
   sp_graph *g = t->g;
-  sp_view target = line_operand(t, node, 0);
-  sp_def def = {SP_DEF_SCATTER, node->dtype, target.domain, .axis = (int)sp_int_attr(node, "axis"),
+  const int axis = (int)sp_int_attr(node, "axis");
+  sp_view x[3];
+  sp_axes kept = SP_AXIS(axis);
+  for (int i = 0; i < 3; i++) kept |= sp_loops_used(x[i] = line_operand(t, node, i));
+  const sp_domain *whole = x[0].domain;
+  for (int loop = 0; loop < whole->rank; loop++) {
+    sp_dim extent = whole->extents[loop];
+    if (sp_dim_is(extent, 1) || !sp_same_dim(extent, x[1].domain->extents[loop]))
+      kept |= SP_AXIS(loop);
+  }
+  for (int i = 0; i < 3; i++) x[i] = sp_keep_loops(g, x[i], kept);
+  sp_def def = {SP_DEF_SCATTER, node->dtype, x[0].domain,
+                .axis = __builtin_popcount(kept & SP_AXES(0, axis)),
                 .op = sp_attr_is(node, "reduce", "add") ? SP_OP_ADD : SP_NOT_PRIMITIVE};
-  sp_add_operand(g, &def, target);
-  for (int i = 1; i < 3; i++) sp_add_operand(g, &def, sp_addressable(g, line_operand(t, node, i)));
-  return sp_one_loop_each(sp_whole(g, sp_add_def(g, def)));
+  for (int i = 0; i < 3; i++) sp_add_operand(g, &def, i ? sp_addressable(g, x[i]) : x[i]);
+  return sp_one_loop_each(sp_spread(g, sp_whole(g, sp_add_def(g, def)), whole, kept));
 }
 
 static sp_grouped nonzero(sp_translator *t, const sp_node *node) {
