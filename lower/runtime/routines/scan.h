@@ -4,7 +4,7 @@
 
 #include "lower/runtime/routines/lines.h"
 #include "lower/runtime/vector/transpose.h"
-#include "lower/runtime/vector/wide.h"
+#include "lower/runtime/vector/wide_memory.h"
 
 enum {
   MOST_SCANNED = 512,
@@ -187,16 +187,44 @@ static void scan_vectors(const line_set *set, const line_group *g) {
   }
 }
 
+// Lines of f64 that lie side by side need no carry but the results before.
+static void scan_wide_vectors(const line_set *set, const line_group *g) {
+  const int is_reversed = ((const sp_scan_launch *)set->record)->is_reversed;
+  const i64 count = g->count, back = is_reversed ? set->along[OF_SCANNED] : -set->along[OF_SCANNED];
+  const i64 a_step = set->apart[OF_FACTORS], b_step = set->apart[OF_TERMS];
+  for (i64 step = 0; step < set->length; step++) {
+    const i64 i = is_reversed ? set->length - 1 - step : step;
+    const char *const a = g->at[OF_FACTORS] + 8 * i * set->along[OF_FACTORS];
+    const char *const b = g->at[OF_TERMS] + 8 * i * set->along[OF_TERMS];
+    char *const y = g->at[OF_SCANNED] + 8 * i * set->along[OF_SCANNED];
+    for (i64 j = 0; j < count; j += LANES) {
+      const i64 n = least(LANES, count - j);
+      vf64 next = load_f64(b, j * b_step, b_step, n);
+      if (step)
+        next =
+            add_f64(mul_f64(load_f64(a, j * a_step, a_step, n), load_f64(y, back + j, 1, n)), next);
+      store_f64(y, j, 1, n, next);
+    }
+  }
+}
+
 static void scan_share(const sp_worker *w, const void *job, int share, int shares) {
   const line_set *set = job;
-  const i32 type = ((const sp_scan_launch *)set->record)->lines.type;
+  const sp_scan_launch *record = set->record;
+  const i32 type = record->lines.type;
   const int side_by_side = lie_side_by_side(set, OF_SCANNED);
   const int uses_vectors = type == TYPE_F32 && (side_by_side || set->length >= SHORT_SCAN);
+  const int uses_wide_vectors =
+      type == TYPE_F64 && !record->is_maximum && side_by_side && set->apart[OF_SCANNED] == 1;
   const i64 most = uses_vectors && !side_by_side ? LANES : MOST_SCANNED;
   (void)w;
   for (line_group g = share_of_lines(set, share, shares); take_lines(set, most, &g);) {
     if (uses_vectors && g.count > FEW_SCANNED) {
       scan_vectors(set, &g);
+      continue;
+    }
+    if (uses_wide_vectors && g.count >= LANES) {
+      scan_wide_vectors(set, &g);
       continue;
     }
     if (type == TYPE_F32) scan_elements(TYPE_F32, set, &g);
