@@ -44,7 +44,7 @@ VECTOR_ACCESS(i64)
 // ---- Loops
 
 INLINE void fetch_some(sp_fetches *f) {
-  enum { FETCHED_BYTES = 256 };
+  enum { FETCHED_BYTES = 512 };
   if (f->head == f->tail) return;
   const unsigned at = f->head % SP_FETCH_QUEUE;
   UNROLLED_FOR (i64 line = 0; line < FETCHED_BYTES; line += 64) prefetch(f->next[at], line);
@@ -52,23 +52,48 @@ INLINE void fetch_some(sp_fetches *f) {
   f->head += (f->bytes[at] -= FETCHED_BYTES) <= 0;
 }
 
-INLINE void queue_fetch(const sp_operation *o, sp_machine *m, i64 element_bytes) {
-  enum { WORTH_QUEUING = 128 };
+enum { WORTH_QUEUING = 128 };
+
+INLINE void queue_fetch(const sp_operation *o, sp_machine *m) {
   sp_fetches *f = &m->fetches;
   if (m->count < WORTH_QUEUING || sp_is_fixed(o->fetch_ahead, 0) || value_of(o->stride, m) != 1)
     return;
   f->head += f->tail - f->head == SP_FETCH_QUEUE;
   const unsigned at = f->tail++ % SP_FETCH_QUEUE;
   f->next[at] = moved(m->call->pointers[o->pointer],
-                      (element_at(o, m) + value_of(o->fetch_ahead, m)) * element_bytes);
-  f->bytes[at] = m->count * element_bytes;
+                      (element_at(o, m) + value_of(o->fetch_ahead, m)) * o->element_bytes);
+  f->bytes[at] = m->count * o->element_bytes;
 }
 
-INLINE void run_body(const sp_operation *o, sp_machine *m) {
-  for (const sp_operation *next = o + 1, *end = next + o->length; next < end;) {
+INLINE void run_operations(const sp_operation *next, int count, sp_machine *m) {
+  for (const sp_operation *end = next + count; next < end;) {
     fetch_some(&m->fetches);
     next = next->run(next, m);
   }
+}
+
+INLINE void run_body(const sp_operation *o, sp_machine *m) { run_operations(o + 1, o->length, m); }
+
+// Returns whether the shortcut can be taken.
+INLINE int place_values(const sp_shortcut *s, sp_machine *m) {
+  if (m->count % LANES) return 0;
+  for (int i = s->placing_count - 1; i >= 0; i--) {  // Stores come last, and may stream.
+    const sp_operation *o = &s->placings[i];
+    if (value_of(o->instruction.streams, m)) return 0;
+    m->values[o->result] = m->call->pointers[o->pointer] + element_at(o, m) * o->element_bytes;
+  }
+  return 1;
+}
+
+INLINE void run_block(const sp_operation *loop, sp_machine *m) {
+  const sp_shortcut *s = loop->shortcut;
+  if (!place_values(s, m)) {
+    run_body(loop, m);
+    return;
+  }
+  for (int i = 0; m->count >= WORTH_QUEUING && i < s->placing_count; i++)
+    queue_fetch(&s->placings[i], m);
+  run_operations(s->others, s->other_count, m);
 }
 
 HANDLER(run_loop) {
@@ -79,6 +104,27 @@ HANDLER(run_loop) {
     run_body(o, m);
   }
   return o + 1 + o->length;
+}
+
+// A loop that holds only a vector loop without sums. For a short row, finding its places would cost
+// as much as its arithmetic, so they move on from the row before.
+HANDLER(run_rows) {
+  const sp_instruction *down = &o[0].instruction, *along = &o[1].instruction;
+  const sp_shortcut *s = o[1].shortcut;
+  const i64 last = m->call->last[down->bound];
+  m->at[down->loop] = m->call->first[down->bound];
+  m->at[along->loop] = m->call->first[along->bound];
+  m->count = m->call->last[along->bound] - m->at[along->loop];
+  const int is_short =
+      m->count > 0 && m->count < WORTH_QUEUING && m->at[down->loop] < last && place_values(s, m);
+  for (; is_short && m->at[down->loop] < last; m->at[down->loop]++) {
+    run_operations(s->others, s->other_count, m);
+    for (const sp_operation *p = s->placings; p < s->placings + s->placing_count; p++)
+      m->values[p->result] =
+          moved(m->values[p->result], value_of(p->row_stride, m) * p->element_bytes);
+  }
+  m->count = 1;
+  return is_short ? o + 1 + o->length : run_loop(o, m);
 }
 
 HANDLER(run_once) {
@@ -104,7 +150,7 @@ HANDLER(run_vector_loop) {
     for (i64 i = chunk; i < stop; i += SP_BLOCK_ELEMENTS) {
       m->at[loop] = i;
       m->count = least(SP_BLOCK_ELEMENTS, stop - i);
-      run_body(o, m);
+      run_block(o, m);
     }
     if (o->has_sums) flush_sums(o, m, stop - chunk);
   }
@@ -164,24 +210,22 @@ HANDLER(run_index) {
 #define AT_DONE(type, p) ((p) + done / LANES * (i64)sizeof(v##type))
 
 // A contiguous block of whole vectors is used where it lies.
-INLINE int stays_in_memory(const sp_operation *o, sp_machine *m, i64 element_bytes) {
+INLINE int stays_in_memory(const sp_operation *o, sp_machine *m) {
   if (!o->may_stay_in_memory || m->count % LANES || value_of(o->stride, m) != 1) return 0;
-  m->values[o->result] = m->call->pointers[o->pointer] + element_at(o, m) * element_bytes;
+  m->values[o->result] = m->call->pointers[o->pointer] + element_at(o, m) * o->element_bytes;
   return 1;
 }
 
 // Comes before an op whose value is stored, so that the op can write it there itself.
 HANDLER(run_aim) {
-  if (value_of(o->instruction.streams, m) ||
-      !stays_in_memory(o, m, (i64)sp_dtypes[o->instruction.type].size))
-    own_storage(o, m);
+  if (value_of(o->instruction.streams, m) || !stays_in_memory(o, m)) own_storage(o, m);
   return o + 1;
 }
 
 #define LOADS(name, type)                                                         \
   HANDLER(run_load_##name) {                                                      \
-    if (o->may_stay_in_memory) queue_fetch(o, m, sizeof(v##type) / LANES);        \
-    if (stays_in_memory(o, m, sizeof(v##type) / LANES)) return o + 1;             \
+    if (o->may_stay_in_memory) queue_fetch(o, m);                                 \
+    if (stays_in_memory(o, m)) return o + 1;                                      \
     char *const to = own_storage(o, m);                                           \
     EACH_PLACE(write_##type(AT_DONE(type, to), load_##name(base, at, apart, n))); \
     return o + 1;                                                                 \
@@ -394,8 +438,8 @@ EACH_TOTAL(TOTALS)
 
 // clang-format off
 const sp_handlers SP_OF_VARIANT(sp_handlers) = {
-    .interpret = interpret, .loop = run_loop, .vector_loop = run_vector_loop, .once = run_once,
-    .index = run_index, .aim = run_aim, .stream = run_stream,
+    .interpret = interpret, .loop = run_loop, .rows = run_rows, .vector_loop = run_vector_loop,
+    .once = run_once, .index = run_index, .aim = run_aim, .stream = run_stream,
     .pairs = {{EACH_OUTER(LIST_PAIR, add)}, {EACH_OUTER(LIST_PAIR, sub)}, {EACH_OUTER(LIST_PAIR, mul)}},
     FOR_NUMBERS(LIST_NUMBER, , )
     LOADED_TYPES(LIST_LOADS)

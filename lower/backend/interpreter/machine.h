@@ -13,7 +13,7 @@
 #define SP_OF_VARIANT(name) SP_EXPAND_AND_JOIN(name, VARIANT)
 
 // A block divides TERMS_PER_FLUSH, so sums are flushed where compiled kernels flush them.
-enum { SP_BLOCK_ELEMENTS = 512, SP_WIDEST_VECTOR_BYTES = 8 * MOST_LANES };
+enum { SP_BLOCK_ELEMENTS = 1024, SP_WIDEST_VECTOR_BYTES = 8 * MOST_LANES };
 
 typedef struct sp_operation sp_operation;
 
@@ -51,6 +51,13 @@ typedef struct {
   sp_invariant stride;
 } sp_address_term;
 
+// A shorter way through a vector loop's body, for a block of whole vectors. Its contiguous loads
+// and aimed stores only say where values lie, so they are done at once, with no dispatch.
+typedef struct {
+  const sp_operation *placings, *others;
+  int placing_count, other_count;
+} sp_shortcut;
+
 struct sp_operation {
   sp_handler *run;
   int result, operands[3], operand_count;
@@ -58,9 +65,10 @@ struct sp_operation {
   int storage;      // The result's place in scratch.
   int pointer, term_count;
   const sp_address_term *terms;
-  sp_invariant offset, stride;  // `stride` is the last loop's.
-  int length;                   // Of a loop's body.
-  int ways;
+  sp_invariant offset, stride, row_stride;  // Of the last loop, and of the one before it.
+  int length;                               // Of a loop's body.
+  const sp_shortcut *shortcut;              // Of a vector loop.
+  int ways, element_bytes;
   bool may_stay_in_memory;
   sp_invariant fetch_ahead;  // Of a load: to the elements that it queues for fetching, or 0.
   bool has_sums;             // Of a loop: some operation in it has `flush`.
@@ -82,7 +90,7 @@ enum { SP_COMBINER_COUNT = COMBINE_MUL + 1 };
 
 typedef struct {
   sp_kernel_function *interpret;
-  sp_handler *loop, *vector_loop, *once, *index, *aim, *stream;
+  sp_handler *loop, *rows, *vector_loop, *once, *index, *aim, *stream;
   sp_handler *pairs[SP_PAIR_INNERS][SP_PAIR_OUTERS];
   sp_handler *number[SP_DTYPE_COUNT], *load[SP_DTYPE_COUNT], *store[SP_DTYPE_COUNT];
   sp_handler *take[SP_DTYPE_COUNT], *gather[SP_DTYPE_COUNT];

@@ -8,8 +8,9 @@ typedef struct {
   SP_ARRAY(sp_operation) operations;
   sp_operation *pending;  // For each instruction: its operation, with its operands.
   int *last_use, *storage;
-  bool *is_block, *is_aimed, *is_fetched;  // The last is by access.
-  sp_ints free_blocks[2];                  // Of 32-bit and of 64-bit elements.
+  const sp_instruction **aims;  // The store that each op does itself, or NULL.
+  bool *is_block, *is_fetched;  // The second is by access.
+  sp_ints free_blocks[2];       // Of 32-bit and of 64-bit elements.
   int bytes;
 } translator;
 
@@ -66,8 +67,10 @@ static void set_address(const translator *t, sp_operation *o, const sp_access *a
   o->terms = terms.items;
   o->term_count = terms.count;
   o->pointer = access->pointer;
+  o->element_bytes = (int)sp_dtypes[access->dtype].size;
   o->offset = access->offset;
   o->stride = access->strides[t->kernel->rank - 1];
+  if (t->kernel->rank > 1) o->row_stride = access->strides[t->kernel->rank - 2];
   o->may_stay_in_memory =
       access->dtype == sp_vector_type(access->dtype) && !t->kernel->may_overwrite;
 }
@@ -127,17 +130,16 @@ static void choose_handler(const translator *t, sp_operation *o) {
     case SP_DO_PREFETCH: return;
   }
   set_address(t, o, access_of(t, i));
-  if (i->kind == SP_DO_STORE) o->may_stay_in_memory &= t->is_aimed[i->operands[0]];
+  if (i->kind == SP_DO_STORE) o->may_stay_in_memory &= t->aims[i->operands[0]] != NULL;
 }
 
 // The first load of something that moves with the outermost loop fetches the next row of it, or the
 // next block if there is only one row.
 static void plan_fetch(translator *t, sp_operation *o) {
   const sp_access *access = access_of(t, &o->instruction);
-  const int rank = t->kernel->rank;
   if (t->is_fetched[o->instruction.access] || sp_is_fixed(access->strides[0], 0)) return;
   t->is_fetched[o->instruction.access] = true;
-  o->fetch_ahead = rank > 1 ? access->strides[rank - 2] : sp_fixed(SP_BLOCK_ELEMENTS);
+  o->fetch_ahead = t->kernel->rank > 1 ? o->row_stride : sp_fixed(SP_BLOCK_ELEMENTS);
 }
 
 static void add_operation(translator *t, int at) {
@@ -156,10 +158,38 @@ static void add_operation(translator *t, int at) {
     set_address(t, &aim, access_of(t, store));
     SP_PUSH(t->scratch, &t->operations, aim);
     o.storage = -1;
-    t->is_aimed[at] = true;
+    t->aims[at] = store;
   }
   if (o.run) SP_PUSH(t->scratch, &t->operations, o);
   release_operands(t, at);
+}
+
+static bool only_places(const translator *t, const sp_operation *o) {
+  return (o->instruction.kind == SP_DO_LOAD || o->run == t->handlers->aim) &&
+         o->may_stay_in_memory && sp_is_fixed(o->stride, 1);
+}
+
+static const sp_shortcut *find_shortcut(const translator *t, const sp_operation *loop) {
+  SP_ARRAY(sp_operation) placings = {0}, others = {0};
+  for (const sp_operation *o = loop + 1; o <= loop + loop->length; o++) {
+    const sp_instruction *i = &o->instruction;
+    const sp_instruction *aimed = i->kind == SP_DO_STORE ? t->aims[i->operands[0]] : NULL;
+    if (only_places(t, o)) {
+      SP_PUSH(t->scratch, &placings, *o);
+    } else if (!aimed || aimed->access != i->access || !o->may_stay_in_memory ||
+               !sp_is_fixed(o->stride, 1)) {
+      SP_PUSH(t->scratch, &others, *o);
+    }
+  }
+  const sp_shortcut shortcut = {SP_COPY(t->arena, placings.items, placings.count),
+                                SP_COPY(t->arena, others.items, others.count), placings.count,
+                                others.count};
+  return SP_COPY(t->arena, &shortcut, 1);
+}
+
+static bool holds_only_a_vector_loop(const translator *t, const sp_operation *loop) {
+  return loop->run == t->handlers->loop && loop->length && loop[1].shortcut &&
+         loop[1].length == loop->length - 1 && !loop->has_sums;
 }
 
 // Adds the instructions from `at` to the END of their loop, or of the kernel. Returns where that
@@ -175,6 +205,8 @@ static int add_body(translator *t, int at, bool is_block) {
     sp_operation *loop = &t->operations.items[first];
     loop->length = t->operations.count - first - 1;
     for (int inner = 1; inner <= loop->length; inner++) loop->has_sums |= loop[inner].flush != NULL;
+    if (loop->run == t->handlers->vector_loop) loop->shortcut = find_shortcut(t, loop);
+    if (holds_only_a_vector_loop(t, loop)) loop->run = t->handlers->rows;
   }
   return at;
 }
@@ -237,7 +269,7 @@ static const sp_interpreted_kernel *translate(sp_arena *scratch, const sp_kernel
                   .last_use = SP_NEW(scratch, int, count),
                   .storage = SP_NEW(scratch, int, count),
                   .is_block = SP_NEW(scratch, bool, count),
-                  .is_aimed = SP_NEW(scratch, bool, count),
+                  .aims = SP_NEW(scratch, const sp_instruction *, count),
                   .bytes = tables_bytes(kernel)};
   find_operands(&t);
   add_body(&t, 0, false);
