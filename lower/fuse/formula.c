@@ -225,10 +225,14 @@ static formula integer_arithmetic(builder *b, sp_loop_op op, const formula *x) {
       return is_power_of_two(y) ? BINARY(AND, x[0], integer_like(b, x[0], y - 1))
                                 : BINARY(SIGNED_MOD, x[0], x[1]);
     case SP_LOOP_FLOOR_DIV:
+      if (x[1]->kind == SP_FORMULA_OP && x[1]->op == SP_LOOP_POWER_OF_TWO)
+        return BINARY(DIV_BY_POWER, x[0], x[1]->operands[0]);
       return is_power_of_two(y)
                  ? BINARY(SHIFT_RIGHT, x[0], integer_like(b, x[0], __builtin_ctzll((uint64_t)y)))
                  : BINARY(SIGNED_DIV, x[0], x[1]);
     case SP_LOOP_POW:
+      if (x[0]->kind == SP_FORMULA_NUMBER && x[0]->number.integer == 2)
+        return UNARY(POWER_OF_TWO, x[1]);
       return y >= 1 && y <= MOST_SQUARED ? by_squaring(b, x[0], y) : BINARY(SIGNED_POW, x[0], x[1]);
     default: return apply(b, op, x[0], x[1], x[2]);
   }

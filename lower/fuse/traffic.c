@@ -4,6 +4,7 @@
 
 enum {
   HEAVY_EPILOGUE = 12,
+  LIGHT_COLUMN_SUM = 6,
   HEAVY_BODY = 32,           // Above this cost per vector, a prefetch adds little to a loop.
   MOST_REPEATED_COST = 120,  // Of a body that is compiled for several rows at once.
   // The most outputs that one loop writes with non-temporal stores. Each takes a write-combining
@@ -93,6 +94,16 @@ static bool is_kind(const sp_nest_value *value, sp_formula_kind kind) {
   return value->formula && value->formula->kind == kind;
 }
 
+// Such a kernel would otherwise wait for the store of each row's sums.
+static bool is_light_column_sum(const sp_nest *nest) {
+  for (int i = 0; i < nest->sinks.count; i++) {
+    const sp_sink *sink = nest->sinks.items[i];
+    if (sink->job->kind != SP_JOB_COLUMN || sink->access->strides[last_loop(nest) - 1])
+      return false;
+  }
+  return sp_pass_cost(nest, 0) <= LIGHT_COLUMN_SUM;
+}
+
 bool sp_shares_across_rows(const sp_graph *g, const sp_nest *nest) {
   if (nest->takes_whole_rows || nest->updates_an_input ||
       sp_pass_cost(nest, 0) > MOST_REPEATED_COST)
@@ -100,7 +111,7 @@ bool sp_shares_across_rows(const sp_graph *g, const sp_nest *nest) {
   for (int i = 0; i < nest->values.count; i++) {
     if (is_kind(nest->values.items[i], SP_FORMULA_GATHER)) return false;
   }
-  return is_stencil(g, nest);
+  return is_stencil(g, nest) || (last_loop(nest) > 0 && is_light_column_sum(nest));
 }
 
 // ---- Prefetches
@@ -138,7 +149,8 @@ static void fetch_loads(const sp_graph *g, const sp_nest *nest, sp_prefetches *a
 static bool has_scattered_rows(const sp_nest *nest) {
   const bool is_heavy_epilogue =
       nest->is_epilogue && nest->loops.rank > 1 && sp_pass_cost(nest, 0) > HEAVY_EPILOGUE;
-  return !nest->cut_loops && (nest->shares_across_rows || is_heavy_epilogue);
+  return !nest->cut_loops &&
+         ((nest->shares_across_rows && !is_light_column_sum(nest)) || is_heavy_epilogue);
 }
 
 // Each buffer is fetched where the kernel is furthest into it.

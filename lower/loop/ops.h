@@ -8,7 +8,7 @@
 //   the file that has it for 32-bit operands, and for 64-bit ones)
 // The form says how many operands it has and what it gives: the operands' type, or the one named.
 // erfc takes x and exp(-x * x). larger and smaller give their second operand if either is NaN.
-// The ops named as_TYPE keep the bits.
+// div_by_power is signed_div by power_of_two of its second operand. as_TYPE keeps the bits.
 #define SP_LOOP_OPS(X)                                                        \
   X(ABS, abs, UNARY, NUMBERS, 1, arithmetic, wide)                            \
   X(FLOOR, floor, UNARY, FLOATS, 1, arithmetic, wide)                         \
@@ -25,6 +25,7 @@
   X(ERF, erf, UNARY, FLOATS, 20, sigmoids, wide_erf)                          \
   X(ROUND_F16, round_f16, UNARY, F32, 2, narrow, narrow)                      \
   X(ROUND_BF16, round_bf16, UNARY, F32, 4, narrow, narrow)                    \
+  X(POWER_OF_TWO, power_of_two, UNARY, INTEGERS, 3, integers, integers)       \
   X(ADD, add, BINARY, NUMBERS, 1, arithmetic, wide)                           \
   X(SUB, sub, BINARY, NUMBERS, 1, arithmetic, wide)                           \
   X(MUL, mul, BINARY, NUMBERS, 1, arithmetic, wide)                           \
@@ -42,6 +43,7 @@
   X(OR, bitwise_or, BINARY, INTEGERS, 1, arithmetic, wide)                    \
   X(XOR, bitwise_xor, BINARY, INTEGERS, 1, arithmetic, wide)                  \
   X(SHIFT_RIGHT, shift_right, BINARY, INTEGERS, 1, arithmetic, wide)          \
+  X(DIV_BY_POWER, div_by_power, BINARY, INTEGERS, 3, integers, integers)      \
   X(SIGNED_DIV, signed_div, BINARY, INTEGERS, 32, integers, integers)         \
   X(SIGNED_MOD, signed_mod, BINARY, INTEGERS, 32, integers, integers)         \
   X(SIGNED_POW, signed_pow, BINARY, INTEGERS, 48, integers, integers)         \

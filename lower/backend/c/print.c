@@ -176,6 +176,20 @@ static void write_store(printer *p, const sp_instruction *i, const char *lanes) 
   }
 }
 
+// The elements of one vector may lie in several cache lines.
+static void write_prefetch(printer *p, const sp_instruction *i) {
+  const sp_access *access = access_of(p, i);
+  const size_t size = sp_dtypes[access->dtype].size;
+  const char *place = sp_format(p->arena, "p%d, (%s + %d * %s) * %zu", access->pointer,
+                                element_text(p, access), p->row_loop < 0 ? 1 : ROWS_AT_ONCE,
+                                invariant_text(p, access->strides[i->loop]), size);
+  if (size <= 4 && sp_is_fixed(access->strides[p->kernel->rank - 1], 1)) {
+    line(p, "prefetch(%s);", place);
+  } else {
+    line(p, "prefetch_lines(%s, %s * %zu);", place, stride_text(p, access), size);
+  }
+}
+
 static void write_start(printer *p, const sp_instruction *i) {
   line(p, "accumulator_%s a%d;", sp_dtypes[i->type].name, i->total);
   line(p, "clear_%s(&a%d);", total_name(p, i->total), i->total);
@@ -206,6 +220,36 @@ static void write_unrolled_vectors(printer *p, int at, int end, const char *last
   line(p, "}");
 }
 
+static const char *bytes_text(const printer *p, int at) {
+  return sp_format(p->arena, at > p->vector_loop ? "v%d" : "low_bytes(v%d)", at);
+}
+
+static void write_on_bytes(printer *p, int at) {
+  const sp_instruction *i = &p->kernel->code.items[at];
+  sp_text text = {p->arena};
+  if (i->kind == SP_DO_OP) {
+    for (int operand = 0; operand < sp_operand_count(i->op); operand++)
+      sp_writef(&text, "%s%s", operand ? ", " : "", bytes_text(p, i->operands[operand]));
+    line(p, "const vbytes v%d = %s_bytes(%s);", at, sp_loop_ops[i->op].name, text.bytes);
+    return;
+  }
+  const sp_access *access = access_of(p, i);
+  const bool is_bool = access->dtype == SP_BOOL;
+  sp_writef(&text, "WHOLE_BYTES(p%d, %s)", access->pointer, element_text(p, access));
+  if (i->kind == SP_DO_LOAD) {
+    line(p, "const vbytes v%d = %s(%s);", at, is_bool ? "bools_as_masks" : "", text.bytes);
+  } else {
+    line(p, "%s = %s%s;", text.bytes, bytes_text(p, i->operands[0]), is_bool ? " & 1" : "");
+  }
+}
+
+static void write_vectors_of_bytes(printer *p, int at, int end, const char *last) {
+  const int loop = p->kernel->rank - 1;
+  line(p, "for (; i%d + 4 * LANES <= %s; i%d += 4 * LANES) {", loop, last, loop);
+  while (++at < end) write_on_bytes(p, at);
+  line(p, "}");
+}
+
 static void write_whole_vectors(printer *p, int at, int end, const char *last) {
   const int loop = p->kernel->rank - 1;
   line(p, "for (; i%d + LANES <= %s; i%d += LANES) {", loop, last, loop);
@@ -219,7 +263,11 @@ static void write_vectors(printer *p, int at, int end, const char *first, const 
   const bool is_light = shares ? p->row_loop >= 0 : cost <= LIGHT_LOOP;
   p->vector_loop = at;
   line(p, "i64 i%d = %s;", loop, first);
-  if (cost <= TINY_LOOP && !shares) write_unrolled_vectors(p, at, end, last);
+  if (sp_fits_in_bytes(p->kernel, at)) {
+    write_vectors_of_bytes(p, at, end, last);
+  } else if (cost <= TINY_LOOP && !shares) {
+    write_unrolled_vectors(p, at, end, last);
+  }
   if (is_light || !p->kernel->has_tail) write_whole_vectors(p, at, end, last);
   if (p->kernel->has_tail) {
     if (is_light) {
@@ -303,12 +351,7 @@ static void write_instructions(printer *p, int first, int end, const char *lanes
       case SP_DO_LOOP:
       case SP_DO_ONCE: at = write_loop(p, at); break;
       case SP_DO_STORE: write_store(p, i, lanes); break;
-      case SP_DO_PREFETCH:
-        line(p, "prefetch(p%d, (%s + %d * %s) * %zu);", access_of(p, i)->pointer,
-             element_text(p, access_of(p, i)), p->row_loop < 0 ? 1 : ROWS_AT_ONCE,
-             invariant_text(p, access_of(p, i)->strides[i->loop]),
-             sp_dtypes[access_of(p, i)->dtype].size);
-        break;
+      case SP_DO_PREFETCH: write_prefetch(p, i); break;
       case SP_DO_START: write_start(p, i); break;
       case SP_DO_ACCUMULATE:
         line(p, "accumulate_%s(&a%d, %d, %s, v%d);", total_name(p, i->total), i->total,
@@ -328,10 +371,24 @@ static void write_instructions(printer *p, int first, int end, const char *lanes
   }
 }
 
-// A sum down a column is a load, an op and a store, which the next row must see done.
-static bool starts_a_column_sum(const sp_instruction *i, int left) {
-  return left >= 3 && i[0].kind == SP_DO_LOAD && i[2].kind == SP_DO_STORE &&
-         i[0].access == i[2].access;
+// A sum down a column is a load, an op and a store, at the same place for every row.
+static bool starts_a_column_sum(const printer *p, int at, int end) {
+  const sp_instruction *i = &p->kernel->code.items[at];
+  return at + 3 <= end && i[0].kind == SP_DO_LOAD && i[1].kind == SP_DO_OP &&
+         i[1].operands[1] == at && i[2].kind == SP_DO_STORE && i[0].access == i[2].access &&
+         sp_is_fixed(access_of(p, i)->strides[p->kernel->rank - 2], 0);
+}
+
+// It stays in a register from the first of the rows to the last.
+static void write_column_sum(printer *p, int at, const char *lanes) {
+  const sp_instruction *op = &p->kernel->code.items[at + 1];
+  const char *type = sp_dtypes[op->type].name;
+  line(p, "v%s v%d = %s;", type, at + 1, value_text(p, op - 1, lanes));
+  for (p->row = 0; p->row < ROWS_AT_ONCE; p->row++)
+    line(p, "v%d = %s_%s(%s, v%d);", at + 1, sp_loop_ops[op->op].name, type,
+         operand_text(p, op->operands[0], lanes), at + 1);
+  p->row = 0;
+  write_store(p, op + 1, lanes);
 }
 
 static void write_body(printer *p, int first, int end, const char *lanes) {
@@ -340,10 +397,13 @@ static void write_body(printer *p, int first, int end, const char *lanes) {
     return;
   }
   for (int at = first, next; at < end; at = next) {
-    const sp_instruction *i = &p->kernel->code.items[at];
-    const bool is_loop = i->kind == SP_DO_LOOP;
-    next = is_loop ? sp_matching_end(p->kernel, at) + 1
-                   : at + (starts_a_column_sum(i, end - at) ? 3 : 1);
+    if (starts_a_column_sum(p, at, end)) {
+      write_column_sum(p, at, lanes);
+      next = at + 3;
+      continue;
+    }
+    const bool is_loop = p->kernel->code.items[at].kind == SP_DO_LOOP;
+    next = is_loop ? sp_matching_end(p->kernel, at) + 1 : at + 1;
     for (int row = 0; row < (is_loop ? 1 : ROWS_AT_ONCE); row++) {
       p->row = row;
       write_instructions(p, at, next, lanes);
@@ -390,6 +450,7 @@ static void include_for(sp_c_source *source, const sp_kernel *kernel, const sp_i
   const sp_dtype stored = has_memory ? kernel->accesses.items[i->access].dtype : SP_F32;
   if (sp_gives_value(i) && sp_dtypes[i->type].size == 8) sp_include(source, "vector/wide_memory.h");
   if (sp_dtypes[stored].size < 4) sp_include(source, "vector/narrow.h");
+  if (sp_fits_in_bytes(kernel, (int)(i - kernel->code.items))) sp_include(source, "vector/bytes.h");
   if (i->kind == SP_DO_GATHER) sp_include(source, "vector/gather.h");
   if (i->kind == SP_DO_START)
     sp_include(source, sp_dtypes[i->type].size == 8 ? "vector/wide_totals.h" : "vector/totals.h");

@@ -13,7 +13,7 @@ INLINE half_i64 small_quotient(half_f64 x, half_f64 y) {
   return half_to_small(floor_half(FMA_F64(x, inverse, abs_half(inverse) * 0.5)));
 }
 
-// A shift to the right comes here as a division by powers of two.
+// A shift of a narrow type comes here as a division by powers of two.
 INLINE vi32 signed_div_i32(vi32 x, vi32 y) {
   if (!lane_bits((y <= 0) | ((y & sub_i32(y, splat_i32(1))) != 0)))
     return x >> (((vi32)to_f32_i32(y) >> 23) - 127);
@@ -84,14 +84,11 @@ INTEGER_POWER(unsigned_power, vu32, any_lane)
 INTEGER_POWER(wide_unsigned_power, half_u64, any_half_lane)
 
 INLINE vi32 signed_pow_i32(vi32 x, vi32 y) {
-  if (!lane_bits(x != 2)) return (vi32)((vu32)splat_i32(1) << (vu32)(y & 31)) & ((y & ~31) == 0);
   vi32 power = (vi32)unsigned_power((vu32)x, (vu32)where_i32(y < 0, y & 1, y));
   return power & ((y >= 0) | (x == 1) | (x == -1));
 }
 
 INLINE half_i64 integer_pow_half(half_i64 x, half_i64 y) {
-  if (!lane_bits((vi32)(x != 2)))
-    return (half_i64)((1 - (half_u64){0}) << (half_u64)(y & 63)) & ((y & ~63) == 0);
   half_i64 power = (half_i64)wide_unsigned_power((half_u64)x, (half_u64)(y & ((y >= 0) | 1)));
   return power & ((y >= 0) | (x == 1) | (x == -1));
 }
@@ -103,4 +100,36 @@ INLINE vi64 signed_pow_i64(vi64 x, vi64 y) {
 INLINE vi64 unsigned_pow_i64(vi64 x, vi64 y) {
   return (vi64){(half_i64)wide_unsigned_power((half_u64)x.low, (half_u64)y.low),
                 (half_i64)wide_unsigned_power((half_u64)x.high, (half_u64)y.high)};
+}
+
+// ---- Shifts, which the primitives write as products and quotients with a power of two
+
+INLINE vi32 power_of_two_i32(vi32 y) {
+  return (vi32)((vu32)splat_i32(1) << (vu32)(y & 31)) & ((vu32)y < 32);
+}
+
+INLINE half_i64 power_of_two_half(half_i64 y) {
+  return (half_i64)((1 - (half_u64){0}) << (half_u64)(y & 63)) & ((y & ~63) == 0);
+}
+
+INLINE vi64 power_of_two_i64(vi64 y) {
+  return (vi64){power_of_two_half(y.low), power_of_two_half(y.high)};
+}
+
+// The last power wraps to the least integer, and those past it are 0.
+OUTLINE vi32 by_any_power(vi32 x, vi32 y) { return signed_div_i32(x, power_of_two_i32(y)); }
+OUTLINE half_i64 by_any_wide_power(half_i64 x, half_i64 y) {
+  return quotient_half(x, power_of_two_half(y));
+}
+
+INLINE vi32 div_by_power_i32(vi32 x, vi32 y) {
+  return any_lane((vu32)y > 30) ? by_any_power(x, y) : x >> y;
+}
+
+INLINE half_i64 div_by_power_half(half_i64 x, half_i64 y) {
+  return any_half_lane((half_u64)y > 62) ? by_any_wide_power(x, y) : x >> y;
+}
+
+INLINE vi64 div_by_power_i64(vi64 x, vi64 y) {
+  return (vi64){div_by_power_half(x.low, y.low), div_by_power_half(x.high, y.high)};
 }

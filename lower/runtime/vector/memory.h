@@ -36,8 +36,8 @@ INLINE void store_first(word *p, vf32 x, i64 n) {
   __builtin_ia32_storeups512_mask(p, x, first_bits(n));
 }
 INLINE void store_even_lanes(word *p, vf32 x) { __builtin_ia32_storeups512_mask(p, x, 0x5555); }
-INLINE vf32 gather_lanes(const word *p, vi32 offsets, vi32 mask) {
-  return __builtin_ia32_gathersiv16sf((vf32){0}, p, offsets, (unsigned short)lane_bits(mask), 4);
+INLINE vf32 gather_lanes(const word *p, vi32 offsets, unsigned short bits) {
+  return __builtin_ia32_gathersiv16sf((vf32){0}, p, offsets, bits, 4);
 }
 #elif defined(HAS_AVX2)
 INLINE vf32 load_first(const word *p, i64 n) {
@@ -60,17 +60,6 @@ INLINE vf32 load_first(const word *p, i64 n) { return load_lane_by_lane(p, 1, n)
 INLINE void store_first(word *p, vf32 x, i64 n) { store_lane_by_lane(p, 1, x, n); }
 #endif
 
-#ifndef HAS_AVX512
-// AVX2's own gather is slower than this on many CPUs. Lanes that are masked off read p[0], which
-// must exist unless all are.
-#define LANE_GATHERED(i) p[offsets[i]]
-INLINE vf32 gather_lanes(const word *p, vi32 offsets, vi32 mask) {
-  if (!LIKELY(lane_bits(mask) != 0)) return (vf32){0};
-  offsets &= mask;
-  return (vf32)((vi32)(vf32){EACH_LANE(LANE_GATHERED)} & mask);
-}
-#endif
-
 #define LANE_REVERSED(i) (LANES - 1 - (i))
 #define LANE_EVERY_OTHER(i) (2 * (i) + (2 * (i) >= LANES))
 #define LANE_SPREAD_LOW(i) ((i) / 2)
@@ -89,7 +78,7 @@ INLINE vf32 load_every_other(const word *p, i64 n) {
 INLINE vf32 load_strided(const word *p, i64 stride, i64 n) {
 #ifdef HAS_AVX512
   if (LIKELY(stride == (stride << 37) >> 37))  // Every lane's offset fits in 32 bits.
-    return gather_lanes(p, lane_numbers() * (i32)stride, first_lanes(n));
+    return gather_lanes(p, lane_numbers() * (i32)stride, first_bits(n));
 #else
   if (LIKELY(n == LANES)) return (vf32){EACH_LANE(LANE_STRIDED)};
 #endif
@@ -153,6 +142,13 @@ INLINE void store_i32(void *base, i64 at, i64 stride, i64 n, vi32 x) {
 
 INLINE void prefetch(const void *base, i64 bytes) {
   __builtin_prefetch((const void *)((u64)base + (u64)bytes));  // NOLINT(performance-no-int-to-ptr)
+}
+
+// For a vector whose lanes are `step` bytes apart, up to four lines.
+INLINE void prefetch_lines(const void *base, i64 bytes, i64 step) {
+  prefetch(base, bytes);
+  if (step * LANES > 64) prefetch(base, bytes + 64);
+  if (step * LANES > 128) prefetch(base, bytes + 128), prefetch(base, bytes + 192);
 }
 
 // A non-temporal store skips the cache, and so the read of the line that it overwrites.

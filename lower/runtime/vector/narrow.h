@@ -31,31 +31,32 @@ INLINE void narrow_to(void *p, u64 bytes, vi32 x) {
 #define IS_ONE_MOVE(stride, n) ((stride) == 1 && (n) == LANES)
 #endif
 
-#define NARROW_MEMORY(name, type, extension, letter)                             \
-  typedef type loose_##name                                                      \
-      __attribute__((vector_size(LANES * sizeof(type)), aligned(1), may_alias)); \
-  OUTLINE vi32 load_lanes_##name(const type *p, i64 stride, i64 n) {             \
-    vi32 x = {0};                                                                \
-    for (int i = 0; i < n; i++) x[i] = (i32)p[i * stride];                       \
-    return x;                                                                    \
-  }                                                                              \
-  OUTLINE void store_lanes_##name(void *p, i64 stride, i64 n, vi32 x) {          \
-    for (int i = 0; i < n; i++) ((type *)p)[i * stride] = (type)x[i];            \
-  }                                                                              \
-  INLINE vi32 load_##name(const void *base, i64 at, i64 stride, i64 n) {         \
-    const type *p = (const type *)base + at;                                     \
-    if (stride == 0) return splat_i32((i32)*p);                                  \
-    if (!IS_ONE_MOVE(stride, n)) return load_lanes_##name(p, stride, n);         \
-    vi32 x;                                                                      \
-    WIDEN(extension letter, x, (const loose_##name *)p, n);                      \
-    return x;                                                                    \
-  }                                                                              \
-  INLINE void store_##name(void *base, i64 at, i64 stride, i64 n, vi32 x) {      \
-    if (IS_ONE_MOVE(stride, n)) {                                                \
-      NARROW_TO(letter, (loose_##name *)((type *)base + at), x, n);              \
-    } else {                                                                     \
-      store_lanes_##name((type *)base + at, stride, n, x);                       \
-    }                                                                            \
+#define NARROW_MEMORY(name, type, extension, letter)                                        \
+  typedef type loose_##name                                                                 \
+      __attribute__((vector_size(LANES * sizeof(type)), aligned(1), may_alias));            \
+  OUTLINE vi32 load_lanes_##name(const type *p, i64 stride, i64 n) {                        \
+    vi32 x = {0};                                                                           \
+    for (int i = 0; i < n; i++) x[i] = (i32)p[i * stride];                                  \
+    return x;                                                                               \
+  }                                                                                         \
+  OUTLINE void store_lanes_##name(void *p, i64 stride, i64 n, vi32 x) {                     \
+    for (int i = 0; i < n; i++) ((type *)p)[i * stride] = (type)x[i];                       \
+  }                                                                                         \
+  INLINE vi32 load_##name(const void *base, i64 at, i64 stride, i64 n) {                    \
+    const type *p = (const type *)base + at;                                                \
+    if (stride == 0) return splat_i32((i32)*p);                                             \
+    const int is_backward = IS_KNOWN(stride, -1) && n == LANES;                             \
+    if (!IS_ONE_MOVE(stride, n) && !is_backward) return load_lanes_##name(p, stride, n);    \
+    vi32 x;                                                                                 \
+    WIDEN(extension letter, x, (const loose_##name *)(is_backward ? p + 1 - LANES : p), n); \
+    return is_backward ? (vi32)reversed((vf32)x) : x;                                       \
+  }                                                                                         \
+  INLINE void store_##name(void *base, i64 at, i64 stride, i64 n, vi32 x) {                 \
+    if (IS_ONE_MOVE(stride, n)) {                                                           \
+      NARROW_TO(letter, (loose_##name *)((type *)base + at), x, n);                         \
+    } else {                                                                                \
+      store_lanes_##name((type *)base + at, stride, n, x);                                  \
+    }                                                                                       \
   }
 
 NARROW_MEMORY(i8, signed char, "sx", "b")

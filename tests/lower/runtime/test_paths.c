@@ -31,6 +31,13 @@ static const struct {
     {"%x: f16[n], %z: f16[n]", "%y = mul(%x, %z)", {"n=64", "n=157"}},
     // A few sums down long columns.
     {"%x: f32[b, n, 3]", "%y = softmax(%x, axis=1)", {"b=2 n=1", "b=3 n=77", "b=1 n=40001"}},
+    // Sums down columns, four rows at a time and then singly.
+    {"%x: f32[n, d]", "%y = sum(%x, axis=0)", {"n=1031 d=3", "n=7 d=16", "n=302 d=45"}},
+    {"%x: f64[b, n, d]", "%y = max(%x, axis=1)", {"b=2 n=9 d=3", "b=3 n=130 d=37"}},
+    // Short rows of whole vectors, whose places the interpreter moves on.
+    {"%x: f32[n, h, d], %c: f32[n, 1, d]",
+     "%p = mul(%x, %c); %y = concat([%p, %x], axis=2)",
+     {"n=3 h=5 d=32", "n=2 h=0 d=16", "n=2 h=3 d=2064"}},
     // Broadcasts that the run decides: their loops merge, and their gradients have three forms.
     {"%x: f32[n, h, w], %z: f32[m, k, j]",
      "%y = mul(%x, %z)",
@@ -87,6 +94,86 @@ ParameterizedTest(const int *number, paths, agree_with_the_reference) {
       compile_contenders(keep(sp_grad(parse(cases[*number].parameters, body), 0, NULL)));
   for (int i = 0; i < SP_COUNT(cases->sizes) && cases[*number].sizes[i]; i++)
     expect_agreement(&c, cases[*number].sizes[i], body);
+}
+
+static const char *const all_types[] = {"bool", "i8",  "u8",  "i16",  "u16", "i32", "u32",
+                                        "i64",  "u64", "f16", "bf16", "f32", "f64"};
+
+static void expect_agreement_at(const char *parameters, const char *body, const char *small,
+                                const char *large) {
+  const contenders c = compile_contenders(parse(parameters, body));
+  expect_agreement(&c, small, text_of("%s | %s", parameters, body));
+  expect_agreement(&c, large, text_of("%s | %s", parameters, body));
+}
+
+// Random integers are only 0 or 1, so these come from the float input %NAME_bits.
+static const char *integers(const char *name, const char *type, double scale) {
+  return text_of(
+      "%%%s_wide = mul(%%%s_bits, %.1f); %%%s_whole = cast(%%%s_wide, dtype=i64);"
+      "%%%s = cast(%%%s_whole, dtype=%s);",
+      name, name, scale, name, name, name, name, type);
+}
+
+// The positions are random, then slow and ascending up to the row's end, then just too far apart.
+Test(paths, gather_and_flip_every_type) {
+  for (int i = 0; i < SP_COUNT(all_types); i++) {
+    expect_agreement_at(
+        "%x_bits: f32[n, d + 1], %j_bits: f32[n, k]",
+        text_of(
+            "%s %s %s", integers("x", all_types[i], i ? 100 : 1), integers("j", "i64", 1e4),
+            "%m = mod(%j, 2 * d + 2); %i = sub(%m, d + 1); %a = take_along_axis(%x, %i, axis=1);"
+            "%s = arange(end=k); %u = minimum(%s, d); %b = gather(%x, %u, axis=1);"
+            "%t = mul(%s, 9); %q = floor_div(%t, 4); %w = mod(%q, d + 1);"
+            "%c = gather(%x, %w, axis=1); %f = flip(%x, axes=[1]); return %a, %b, %c, %f"),
+        "n=2 d=4 k=19", "n=3 d=70 k=77");
+  }
+}
+
+Test(paths, scatter_lines_and_slices) {
+  static const char *const types[] = {"f32", "f64", "i32", "i64"};
+  for (int i = 0; i < SP_COUNT(types); i++) {
+    expect_agreement_at(
+        "%x_bits: f32[n + 1, d + 1], %j_bits: f32[n + 1, k], %v_bits: f32[n + 1, k], %r_bits: "
+        "f32[k]",
+        text_of("%s %s %s %s %s", integers("x", types[i], 100), integers("j", "i64", 1e4),
+                integers("v", types[i], 100), integers("r", "i64", 1e4),
+                "%m = mod(%j, 2 * d + 2); %i = sub(%m, d + 1); %rows = mod(%r, n + 1);"
+                "%a = put_along_axis(%x, %i, %v, axis=1); %s = gather(%x, %rows);"
+                "%b = put_along_axis(%x, %i, %v, axis=1, reduce=\"add\");"
+                "%c = index_add(%x, %rows, %s); return %a, %b, %c"),
+        "n=2100 d=4 k=2", "n=6 d=70 k=23");
+  }
+}
+
+Test(paths, find_the_last_writer_of_a_row_once) {
+  sp_function *f = keep(sp_grad(
+      parse("%x: f32[n + 2, d], %i: i64[k], %v: f32[k, d]", "%y = scatter(%x, %i, %v); return %y"),
+      0, NULL));
+  cr_expect_not_null(strstr(lowered(f, NULL), "over [k]"), "%s", lowered(f, NULL));
+  const contenders c = compile_contenders(f);
+  expect_agreement(&c, "n=3 d=0 k=2", "no columns");
+  expect_agreement(&c, "n=3 d=37 k=9", "repeated rows");
+}
+
+Test(paths, compute_on_bytes) {
+  expect_agreement_at("%p: bool[n, d], %q: bool[n, 1], %x: i8[n, d], %z: u8[n, d]",
+                      "%r = logical_not(%p); %s = logical_xor(%r, %q); %u = cast(%z, dtype=i8);"
+                      "%a = add(%x, 127); %b = sub(%a, %u); %c = where(%s, %b, %x);"
+                      "%t = cast(%s, dtype=u8); %e = sub(%t, %z); return %s, %c, %e",
+                      "n=2 d=15", "n=3 d=211");
+}
+
+Test(paths, shift_by_any_count) {
+  static const char *const types[] = {"i32", "i64", "u64", "i8"};
+  for (int i = 0; i < SP_COUNT(types); i++) {
+    expect_agreement_at(
+        "%x_bits: f64[n]",
+        text_of("%s %%c = arange(start=-2, end=n - 2); %%k = cast(%%c, dtype=%s); %s",
+                integers("x", types[i], 4e18), types[i],
+                "%p = pow(2, %k); %q = floor_div(%x, %p); %l = shift_left(%x, %k);"
+                "%r = shift_right(%x, %k); return %p, %q, %l, %r"),
+        "n=7", "n=70");
+  }
 }
 
 Test(paths, scatter_an_extreme_without_sorting) {
