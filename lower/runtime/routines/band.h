@@ -49,14 +49,15 @@ typedef struct {
 // fetch a part of those, which disturbs their own loads least. Of a few, the first fetch one each.
 INLINE void multiply_strips(i32 kind, tile *t, strip_heights strips, i64 vectors, i64 following) {
   enum { ENOUGH_TO_SPREAD = 6 };
-  const int spreads = strips.count >= ENOUGH_TO_SPREAD && is_dense(kind, t, strips.low, vectors);
+  const int spreads = following && strips.count >= ENOUGH_TO_SPREAD &&
+                      dense_tile_for(kind, t, FETCH_PART, strips.low, vectors);
   for (i64 strip = 0; strip < strips.count; strip++) {
     const i64 height = strips.low + (strip < strips.tall);
     if (spreads) {
       t->b_ahead = following + strip * (t->depth / DENSE_TERMS) * PANEL_BYTES;
-      dense_tiles[t->a_layout][FETCH_PART][height - LEAST_DENSE_ROWS](t);
+      dense_tile_for(kind, t, FETCH_PART, height, vectors)(t);
     } else {
-      t->b_ahead = strip < TILE_PANELS ? following + strip * t->b_panel : 0;
+      t->b_ahead = following && strip < TILE_PANELS ? following + strip * t->b_panel : 0;
       tile_for(kind, t, height, vectors)(t);
     }
     t->a_rows += height;
@@ -64,7 +65,9 @@ INLINE void multiply_strips(i32 kind, tile *t, strip_heights strips, i64 vectors
   }
 }
 
+// If `t.a_ahead` is set, the first tiles fetch A, and B is taken to be in the cache.
 static void multiply_band(i32 kind, tile t, i64 rows, i64 bytes) {
+  const int fetches_b = !t.a_ahead;
   const i64 *const a_rows = t.a_rows, *const c_rows = t.c_rows;
   const char *const b = t.b;
   const i64 count = divide_up(rows, TILE_ROWS), low = (i32)rows / (i32)count;
@@ -78,7 +81,8 @@ static void multiply_band(i32 kind, tile t, i64 rows, i64 bytes) {
     t.a_rows = a_rows;
     t.c_rows = c_rows;
     const int jumps = t.b_next && at + TILE_BYTES >= bytes;
-    multiply_strips(kind, &t, strips, vectors,
-                    jumps ? t.b_next - (t.b - b) : TILE_PANELS * t.b_panel);
+    const i64 following = jumps ? t.b_next - (t.b - b) : TILE_PANELS * t.b_panel;
+    if (at) t.a_ahead = 0;
+    multiply_strips(kind, &t, strips, vectors, fetches_b ? following : 0);
   }
 }

@@ -20,6 +20,8 @@ enum {
   LEAST_COPIED_RUN = 24,  // Of A's rows, if they are not all contiguous.
   LONG_PART = 2500000,  // Of vector operations. It gets finer pieces, so that no worker waits long.
   CACHED_B_BYTES = 5 << 20,
+  STREAMED_ROWS = 1024,  // With so many and a small B, it is A that a product waits for.
+  ROWS_AHEAD = 32,
   TINY_SIDE = 8,
   ALIASING_BYTES = 2048,
   THIN_DEPTH = 32,  // Rows of B that are then read side by side.
@@ -43,7 +45,7 @@ typedef struct {
   i64 all_rows;  // Even those that other steps of a cascade do. The method follows from these.
   b_source source;
   i64 packed_depth;  // Of the panels, if B is packed.
-  int copies_a, adds;
+  int copies_a, streams_a, adds;
   i64 block_rows, block_columns, block_depth;
   int row_parts, column_parts;    // Of one matrix, when the batch is too small to share.
   int row_pieces, column_pieces;  // Of a part.
@@ -115,6 +117,8 @@ static void choose_blocks(contraction *job) {
   const int has_epilogue = job->record->epilogue != NOT_PRESENT;
   const i64 depth = job->depth.count, words = job->bytes / 4;
   job->copies_a = copying_a_pays(job);
+  job->streams_a = !job->copies_a && job->source == B_IS_PACKED && job->all_rows >= STREAMED_ROWS &&
+                   depth * job->columns.count * job->bytes <= B_BLOCK_BYTES;
   const int b_streams =
       job->source == B_IS_PACKED || job->source == B_STAYS_NARROW || job->source == B_SWAPS_WITH_A;
   i64 most = (job->copies_a ? STRIP_WORDS_DEEP : b_streams ? MOST_DEPTH : MOST_DEPTH / 2) / words;

@@ -160,6 +160,8 @@ static void multiply_block(const multiplier *m, tile t, interval rows, interval 
   t.depth = depth.count;
   t.a_layout = layout_of(&job->depth, OF_A);
   t.adds = job->adds || depth.first > 0;
+  if (job->streams_a && rows.count > 1 && t.a_layout == A_IN_ROWS)
+    t.a_ahead = (a_rows[1] - a_rows[0]) * ROWS_AHEAD;
   for (i64 top = 0, count; top < rows.count; top += count) {
     count = rows.count - top;
     if (count > BAND_ROWS) count = count < BAND_ROWS + FEW_TILE_ROWS ? BAND_ROWS / 2 : BAND_ROWS;

@@ -34,7 +34,7 @@ typedef struct {
   const char *b;
   i64 b_step, b_panel;  // To the next term, and to the next panel of columns.
   i64 b_next;           // To the panels that follow the last ones, if they do not lie next to them.
-  i64 b_ahead;          // To what is fetched meanwhile.
+  i64 a_ahead, b_ahead;  // To what is fetched meanwhile, or 0.
   char *c;
   const i64 *c_rows;
   i64 last_words;  // How much of the last vector is stored.

@@ -124,3 +124,12 @@ Test(contractions, convolve_without_copying_windows) {
     }
   }
 }
+
+// Every width of the tile that fetches rows, with a shallow depth and a deep one.
+Test(contractions, stream_many_rows_past_a_small_operand) {
+  static const int widths[] = {5, 16, 24, 43, 64, 83};
+  const contenders c =
+      compile_contenders(parse("%a: f32[n, k], %b: f32[k, m]", "%y = matmul(%a, %b); return %y"));
+  for (int i = 0; i < SP_COUNT(widths); i++)
+    expect_agreement(&c, text_of("n=1031 k=%d m=%d", i % 2 ? 67 : 19, widths[i]), "many rows");
+}
