@@ -142,6 +142,7 @@ struct sp_group {
   int cut_loops;  // Its first ones, which the steps of its cascade cut.
   int stage, size, mark;
   int number;  // In dumps and profiles.
+  bool has_wide_stencil;
   bool updates_an_input;
   sp_groups needs, needed_by;
   struct sp_bound_kernel *kernel;  // NULL if no job needs one.

@@ -12,6 +12,9 @@ enum {
   MOST_CANDIDATES = 8,
   FEW_COLUMNS = 8,
   LONG_COLUMN = 64,
+  // Loads in one formula. So many gain more by sharing across rows than by fusing a row's
+  // reduction.
+  WIDE_STENCIL = 50,
 };
 
 typedef struct {
@@ -189,6 +192,7 @@ static bool can_join(fuser *f, request *r, sp_group *group) {
     return false;
   if (is_epilogue && (!is_needed || is_per_row || job->kind != SP_JOB_STORE || job->chain))
     return false;
+  if (job->kind == SP_JOB_ROW && group->has_wide_stencil && group->loops.inner < 0) return false;
   if (r->needs.count > is_needed && blocks(f, group, r->needs)) return false;
   sp_job trial = *job;
   sp_footprint footprint = r->footprint;
@@ -310,6 +314,7 @@ static void join(fuser *f, const request *r, sp_group *group) {
   sp_job *job = r->job;
   adopt(f, group, &r->loops, r->needs, r->footprint.size);
   add_job(f, group, job);
+  group->has_wide_stencil |= r->footprint.reads.count >= WIDE_STENCIL;
   for (int i = 0; i < r->footprint.reads.count; i++) {
     sp_region *region = r->footprint.reads.items[i]->memory.region;
     const bool is_shared = is_worth_sharing(r, r->footprint.reads.items[i]);

@@ -6,7 +6,7 @@ enum {
   HEAVY_EPILOGUE = 12,
   LIGHT_COLUMN_SUM = 6,
   HEAVY_BODY = 32,           // Above this cost per vector, a prefetch adds little to a loop.
-  MOST_REPEATED_COST = 120,  // Of a body that is compiled for several rows at once.
+  MOST_REPEATED_COST = 180,  // Of a body that is compiled for several rows at once.
   // The most outputs that one loop writes with non-temporal stores. Each takes a write-combining
   // buffer, and the CPU has few.
   MOST_STREAMS = 4,

@@ -9,6 +9,7 @@ enum { NARROW_COLUMNS = 16, LEAST_GATHERED_STRIDE = 3, LEAST_READS = 16 };
 typedef struct {
   bool feeds_windows;  // A product takes windows of it, perhaps after elementwise ops and padding.
   bool is_windowed;    // Something takes windows of it as it is.
+  sp_view reading;     // If an elementwise op is its only reader, how that reads it.
   sp_axes last;  // The axis that comes last in a result or an assembly, if that is its only reader.
 } wishes;
 
@@ -46,21 +47,45 @@ static int weight_of(sp_view x) {
   return 2 * __builtin_popcount(sp_loops_used(x)) + x.def->has_chosen_layout;
 }
 
+// Whether a last loop of this extent would leave many lanes idle.
+static bool is_ragged(sp_dim extent) {
+  return sp_is_constant(extent) && extent->constant < 4 * NARROW_COLUMNS &&
+         extent->constant % NARROW_COLUMNS;
+}
+
 // An operand that is read many times, as a depthwise filter is, is copied into the order of the
-// loops, so that its vectors need no gathering.
-static sp_view in_loop_order(sp_graph *g, sp_view x) {
+// loops, so that its vectors need no gathering. One with a value for each group of a few channels
+// is repeated for each channel, so that the two loops merge.
+static sp_view in_loop_order(sp_graph *g, sp_view x, bool has_channels_last) {
   const int last = (int)x.domain->rank - 1;
-  const sp_axes used = sp_loops_used(x);
+  if (last < 0 || x.def->kind == SP_DEF_IOTA || sp_is_packed(x.def->dtype) || sp_has_windows(x))
+    return x;
   double strides[SP_MAX_LOOPS];
   sp_estimate_strides(x, strides);
-  if (last < 0 || x.def->kind == SP_DEF_IOTA || strides[last] < LEAST_GATHERED_STRIDE ||
-      sp_is_packed(x.def->dtype) || sp_has_windows(x) ||
+  const bool is_per_group = has_channels_last && last > 0 && strides[last] == 0 &&
+                            strides[last - 1] > 0 && is_ragged(x.domain->extents[last]);
+  const sp_axes used = sp_loops_used(x) | SP_AXIS(last);
+  if ((strides[last] < LEAST_GATHERED_STRIDE && !is_per_group) ||
       sp_estimate(sp_domain_count(g, x.domain, ~used)) < LEAST_READS)
     return x;
   const sp_view compact = sp_keep_loops(g, x, used);
   sp_def *copy = sp_add_def(g, (sp_def){SP_DEF_ASSEMBLE, x.def->dtype, compact.domain});
   sp_add_piece(g, copy, compact, sp_identity_index(g, (int)compact.domain->rank), SP_PIECE_SETS);
   return sp_spread(g, sp_whole(g, copy), x.domain, used);
+}
+
+// A reduction over pixels and a group of a few channels goes down the pixels first, with whole
+// vectors of channels.
+static void reduce_outer_loops_first(sp_graph *g, sp_def *def) {
+  sp_view *x = def->operands.items;
+  const int last = (int)x->domain->rank - 1;
+  const sp_axes outer = def->reduced & ~SP_AXIS(last);
+  if (last < 2 || outer == def->reduced || outer & SP_AXIS(last - 1) ||
+      !is_ragged(x->domain->extents[last]) || sp_has_windows(*x) ||
+      sp_estimate(sp_domain_count(g, x->domain, outer)) < LEAST_READS)
+    return;
+  *x = sp_reduce_view(g, def->op, *x, outer);
+  def->reduced = SP_AXIS(x->domain->rank - 1);
 }
 
 static sp_view follow_main_operand(sp_graph *g, sp_def *def) {
@@ -73,8 +98,9 @@ static sp_view follow_main_operand(sp_graph *g, sp_def *def) {
   sp_memory_order(main, order);
   def->has_chosen_layout = main.def->has_chosen_layout;
   const sp_view old_order = reorder_loops(g, def, order);
-  for (int i = 0; i < def->operands.count && def->has_chosen_layout; i++)
-    def->operands.items[i] = in_loop_order(g, def->operands.items[i]);
+  for (int i = 0; i < def->operands.count; i++)
+    def->operands.items[i] = in_loop_order(g, def->operands.items[i], def->has_chosen_layout);
+  if (def->kind == SP_DEF_REDUCE && !def->may_fuse_product) reduce_outer_loops_first(g, def);
   return old_order;
 }
 
@@ -116,20 +142,33 @@ static sp_view follow_largest_piece(const sp_graph *g, sp_def *def, wishes wante
   return reorder_axes(g, def, order);
 }
 
-static sp_view follow_gathered_source(const sp_graph *g, sp_def *def) {
+// A lookup of short rows, such as a bias for each head, takes the order in which it is read.
+static bool find_reading_strides(const sp_def *def, sp_view reading, double *strides) {
+  const int rank = (int)def->shape->rank;
+  if (!reading.def || !rank || sp_estimate(def->shape->extents[rank - 1]) > 2 * NARROW_COLUMNS)
+    return false;
+  for (int axis = 0; axis < rank; axis++)
+    strides[axis] = __builtin_clz(sp_loops_in(reading.index[axis]) | 1);
+  return true;
+}
+
+static sp_view follow_gathered_source(const sp_graph *g, sp_def *def, wishes wanted) {
   sp_view *x = def->operands.items;
   const int rank = (int)def->shape->rank;
-  if (!x->def->has_chosen_layout) return (sp_view){0};
   double strides[SP_MAX_LOOPS];
   int order[SP_MAX_LOOPS];
-  sp_estimate_strides(x[0], strides);
-  for (int loop = 0; loop < rank; loop++) {
-    if (strides[loop] == 0) strides[loop] = strides[rank];
+  def->has_chosen_layout = x->def->has_chosen_layout;
+  if (def->has_chosen_layout) {
+    sp_estimate_strides(x[0], strides);
+    for (int loop = 0; loop < rank; loop++) {
+      if (strides[loop] == 0) strides[loop] = strides[rank];
+    }
+  } else if (!find_reading_strides(def, wanted.reading, strides)) {
+    return (sp_view){0};
   }
   sp_order_by_strides(def->shape, strides, order);
   order[rank] = rank;
   for (int i = 0; i < 2; i++) x[i] = sp_permute(g, x[i], order);
-  def->has_chosen_layout = true;
   return reorder_axes(g, def, order);
 }
 
@@ -153,10 +192,16 @@ static side describe_side(const sp_graph *g, const sp_def *def, int which) {
   return s;
 }
 
+// Windows over an image whose channels are last would be transposed, again for each tap.
+static bool is_hard_to_pack(const side *s) {
+  return s->view.def->has_chosen_layout && !s->is_contiguous && sp_has_windows(s->view);
+}
+
 // Vectors run along the columns, which are B's. A is read where it lies, so it is the side whose
 // copy would cost most: windows, or anything beside a weight that is packed once.
 // Windows over the result are read fastest with its channels last.
 static bool first_is_better_as_b(const side *first, const side *second, wishes wanted) {
+  if (is_hard_to_pack(first) != is_hard_to_pack(second)) return is_hard_to_pack(second);
   if (first->count < NARROW_COLUMNS && first->count < second->count) return false;
   if (second->count < NARROW_COLUMNS && second->count < first->count) return true;
   if (sp_is_fixed_constant(first->view) != sp_is_fixed_constant(second->view))
@@ -222,7 +267,7 @@ static sp_view lay_out(sp_graph *g, sp_def *def, void *all_wishes) {
     case SP_DEF_MAP:
     case SP_DEF_REDUCE: return follow_main_operand(g, def);
     case SP_DEF_ASSEMBLE: return follow_largest_piece(g, def, wanted);
-    case SP_DEF_GATHER: return follow_gathered_source(g, def);
+    case SP_DEF_GATHER: return follow_gathered_source(g, def, wanted);
     case SP_DEF_CONTRACT: return orient(g, def, wanted);
     default: return (sp_view){0};
   }
@@ -250,6 +295,7 @@ static wishes *find_wishes(const sp_graph *g) {
       const bool has_windows = sp_has_windows(x);
       if (def->kind == SP_DEF_ASSEMBLE && def->shape->rank)
         wish_last(all, x, sp_loops_in(def->pieces.items[j].index[def->shape->rank - 1]));
+      if (def->kind == SP_DEF_MAP && x.def->uses == 1) all[x.def->id].reading = x;
       all[x.def->id].is_windowed |= has_windows;
       all[x.def->id].feeds_windows |=
           (passes_on && all[i].feeds_windows) || (multiplies && has_windows);

@@ -70,6 +70,23 @@ static const struct {
      "%a = slice(%x, axes=[0], starts=[1], ends=[n + 1]); %b = slice(%x, axes=[0], starts=[0], "
      "ends=[n]); %p = mul(%a, %b); %y = sum(%p, axis=0)",
      {"n=3", "n=8", "n=1031"}},
+    {"%x: f32[n, 3, h, w], %u: f32[19, 3, 1, 1], %f: f32[19, 1, 5, 5]",
+     "%p = conv(%x, %u); %q = conv(%p, %f, padding=2, groups=19);"
+     "%t = transpose(%q, perm=[0, 2, 3, 1]); %y = standardize(%t, axis=3)",
+     {"n=1 h=1 w=1", "n=2 h=3 w=9"}},
+    // Groups of a few channels that lie last, in a norm and in a convolution.
+    {"%x: f32[n, 2, h, w], %f: f32[18, 2, 3, 3], %g: f32[18], %b: f32[18]",
+     "%p = conv(%x, %f, padding=1); %y = group_norm(%p, %g, %b, groups=3)",
+     {"n=0 h=2 w=2", "n=1 h=1 w=1", "n=2 h=19 w=23"}},
+    {"%x: f32[n, 2, h, w], %f: f32[18, 2, 3, 3], %g: f32[12, 6, 3, 3]",
+     "%p = conv(%x, %f, padding=1); %y = conv(%p, %g, padding=1, groups=3)",
+     {"n=1 h=1 w=1", "n=2 h=7 w=10"}},
+    {"%x: f32[n, t, 3, 5]", "%y = max(%x, axis=[1, 3])", {"n=2 t=1", "n=3 t=301"}},
+    // A bias that is looked up with its heads last, and read with its keys last.
+    {"%x: f32[n, 3, t, s], %table: f32[2, 3], %i: i64[t, s]",
+     "%r = gather(%table, %i); %b = transpose(%r, perm=[2, 0, 1]); %a = add(%x, %b);"
+     "%y = softmax(%a)",
+     {"n=1 t=0 s=2", "n=2 t=5 s=37"}},
     // A product whose result is wanted transposed.
     {"%a: f32[k, n], %b: f32[k, m]",
      "%p = einsum([%a, %b], equation=\"kn,km->nm\"); %y = transpose(%p, perm=[1, 0])",
