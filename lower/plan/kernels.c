@@ -86,6 +86,24 @@ static sp_span slots_of(sp_planner *p, const sp_dim *dims, int count) {
   return sp_add_records(p, slots, count, sizeof *slots);
 }
 
+static sp_staged_access staged_access(launch_builder *b, const sp_nest_access *access, int number) {
+  return (sp_staged_access){number, sp_pointer_to(b->p, access->buffer, access->offset),
+                            access->is_written,
+                            slots_of(b->p, access->strides, (int)b->nest->loops.rank)};
+}
+
+static sp_span list_plain_copy(launch_builder *b) {
+  const sp_nest *nest = b->nest;
+  if (b->staged.count != 1 || nest->values.count != 1 || nest->sinks.count != 1 ||
+      nest->is_epilogue || nest->sinks.items[0]->job->kind != SP_JOB_STORE)
+    return (sp_span){0};
+  const sp_nest_access *from = nest->values.items[0]->access, *to = nest->sinks.items[0]->access;
+  if (!from || !from->buffer || from->dtype != to->dtype) return (sp_span){0};
+  const sp_staged_access both[] = {staged_access(b, from, NOT_PRESENT),
+                                   staged_access(b, to, NOT_PRESENT)};
+  return sp_add_records(b->p, both, SP_COUNT(both), sizeof *both);
+}
+
 static int add_kernel_pointer(launch_builder *b, const sp_nest_access *access, int number) {
   sp_planner *p = b->p;
   const int rank = (int)b->nest->loops.rank;
@@ -94,9 +112,7 @@ static int add_kernel_pointer(launch_builder *b, const sp_nest_access *access, i
       return sp_pointer_to(p, access->buffer, sp_is_packed(access->dtype) ? NULL : access->offset);
     case SP_AT_PARTIALS: return add_column_reduction(b, access, number);
     case SP_AT_STAGED:
-      SP_PUSH(p->arena, &b->staged,
-              (sp_staged_access){number, sp_pointer_to(p, access->buffer, access->offset),
-                                 access->is_written, slots_of(p, access->strides, rank)});
+      SP_PUSH(p->arena, &b->staged, staged_access(b, access, number));
       return sp_pointer_to_scratch(p, b->scratch,
                                    sp_slot_of(p, (int64_t)STAGED_ROWS * STAGED_STRIDE * 4));
     case SP_AT_ROW_BUFFER:
@@ -186,6 +202,7 @@ int sp_plan_kernel_launch(sp_planner *p, const sp_bound_kernel *bound, int *scra
   b.record.pointers = sp_add_records(p, pointers, bound->pointers.count, sizeof *pointers);
   b.record.sizes = slots_of(p, bound->sizes.items, bound->sizes.count);
   b.record.staged = SP_ADD_RECORDS(p, b.staged);
+  b.record.copy = list_plain_copy(&b);
   b.record.columns = SP_ADD_RECORDS(p, b.columns);
   b.record.strides = list_strides_to_merge(&b);
   b.record.totals = list_totals(p, bound);

@@ -65,6 +65,7 @@ typedef struct {
   i32 passes;                    // Over each row, if rows must be taken whole; or else 0.
   i32 is_interleaved;            // A loop too short for vectors was moved out of the last place.
   sp_span pointers, sizes, staged, columns, totals;
+  sp_span copy;     // If the kernel only transposes: its source and target, as staged accesses.
   sp_span strides;  // Of each access for each loop, if only the run can tell which loops merge.
   i32 block_rows, blocks;  // Slots, if there are column reductions.
   i32 cost;                // In simple vector operations, for each vector of elements.

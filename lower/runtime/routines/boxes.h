@@ -125,17 +125,45 @@ static void run_staged_tile(open_kernel *k) {
   }
 }
 
-static void run_staged(open_kernel *k, int loop) {
+static void copy_tile(open_kernel *k) {
+  const sp_staged_access *copy = RECORDS(k->worker, sp_staged_access, k->record->copy);
+  const i64 *first = k->first + k->rank - 2, *last = k->last + k->rank - 2;
+  copy_words(staged_memory(k, &copy[1]), staged_memory(k, &copy[0]), last[0] - first[0],
+             last[1] - first[1], SOURCE_IS_FAR);
+}
+
+typedef struct {
+  void (*run)(open_kernel *k);
+  i64 rows, columns;
+} tiling;
+
+// A plain transpose needs no kernel, unless the rows that it writes would evict each other. Without
+// scratch, a thin tile can be longer.
+static tiling choose_tiling(const open_kernel *k) {
+  enum { ALIASING_WORDS = 512, AREA = STAGED_ROWS * STAGED_COLUMNS };
+  const tiling staged = {run_staged_tile, STAGED_ROWS, STAGED_COLUMNS};
+  if (!k->record->copy.count) return staged;
+  const word_matrix to =
+      staged_memory(k, RECORDS(k->worker, sp_staged_access, k->record->copy) + 1);
+  const i64 rows = k->last[k->rank - 2] - k->first[k->rank - 2],
+            columns = k->last[k->rank - 1] - k->first[k->rank - 1];
+  if (least(rows, columns) >= MOST_LANES && greatest(to.row, to.column) % ALIASING_WORDS == 0)
+    return staged;
+  return (tiling){copy_tile, columns < MOST_LANES ? AREA / MOST_LANES : STAGED_ROWS,
+                  rows < MOST_LANES ? AREA / MOST_LANES : STAGED_COLUMNS};
+}
+
+static void run_tiles(open_kernel *k, const tiling *t, int loop) {
   if (loop == k->rank) {
-    run_staged_tile(k);
+    t->run(k);
     return;
   }
   const i64 first = k->first[loop], last = k->last[loop];
-  const i64 step = loop == k->rank - 1 ? STAGED_COLUMNS : loop == k->rank - 2 ? STAGED_ROWS : 1;
+  const i64 step = loop == k->rank - 1 ? t->columns : loop == k->rank - 2 ? t->rows : 1;
   for (i64 at = first; at < last; at += step) {
     k->first[loop] = at;
     k->last[loop] = least(at + step, last);
-    run_staged(k, loop + 1);
+    run_tiles(k, t, loop + 1);
   }
   k->first[loop] = first;
   k->last[loop] = last;
@@ -175,7 +203,8 @@ static void run_ranges(open_kernel *k, const flat_range *ranges, int count) {
       run_ranges(k, ranges + 1, count - 1);
     }
   } else if (k->record->staged.count) {
-    run_staged(k, 0);
+    const tiling chosen = choose_tiling(k);
+    run_tiles(k, &chosen, 0);
   } else {
     k->function(&k->call);
   }

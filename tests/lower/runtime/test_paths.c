@@ -17,6 +17,14 @@ static const struct {
      {"n=35 d=77", "n=16 d=32"}},
     // A transpose with a side that is too thin for squares.
     {"%x: f32[n, d]", "%y = transpose(%x, perm=[1, 0])", {"n=301 d=3", "n=4 d=301", "n=1 d=2"}},
+    // One that is copied directly, one whose rows alias, and one of a part that runs backward.
+    {"%x: f32[b, n, d]",
+     "%y = transpose(%x, perm=[0, 2, 1])",
+     {"b=2 n=151 d=45", "b=1 n=512 d=37", "b=3 n=9 d=300"}},
+    {"%x: f32[n, d + 1]",
+     "%s = slice(%x, axes=[1], starts=[1], ends=[d + 1]); %f = flip(%s, axes=[0]);"
+     "%t = transpose(%f, perm=[1, 0]); %y = concat([%t, %t], axis=1)",
+     {"n=35 d=0", "n=35 d=150", "n=300 d=3"}},
     // Scans in scalar registers: short lines, few lines, and lines side by side.
     {"%x: f32[n, d]", "%y = cumsum(%x, axis=1)", {"n=1031 d=3", "n=1 d=999", "n=6 d=31"}},
     {"%x: f64[n, d], %z: f64[n, d]",
