@@ -66,25 +66,3 @@ int sp_code_cost(const sp_kernel *kernel, int first, int end) {
   }
   return cost;
 }
-
-static bool fits_in_bytes(const sp_kernel *kernel, const sp_instruction *i) {
-  if (i->kind == SP_DO_OP)
-    return i->type == SP_I32 &&
-           (i->op == SP_LOOP_ADD || i->op == SP_LOOP_SUB || i->op == SP_LOOP_AND ||
-            i->op == SP_LOOP_OR || i->op == SP_LOOP_XOR || i->op == SP_LOOP_WHERE);
-  if (i->kind != SP_DO_LOAD && i->kind != SP_DO_STORE) return false;
-  const sp_access *access = &kernel->accesses.items[i->access];
-  return (access->dtype == SP_BOOL || access->dtype == SP_U8 || access->dtype == SP_I8) &&
-         sp_is_fixed(access->strides[kernel->rank - 1], 1);
-}
-
-bool sp_fits_in_bytes(const sp_kernel *kernel, int loop_instruction) {
-  const sp_instruction *code = kernel->code.items;
-  if (code[loop_instruction].kind != SP_DO_LOOP ||
-      code[loop_instruction].loop != kernel->rank - 1 || kernel->shares_across_rows)
-    return false;
-  for (int at = loop_instruction + 1; code[at].kind != SP_DO_END; at++) {
-    if (!fits_in_bytes(kernel, &code[at])) return false;
-  }
-  return true;
-}

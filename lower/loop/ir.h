@@ -97,10 +97,6 @@ void sp_hash_kernel(const sp_kernel *kernel, uint64_t digest[2]);
 // The simple vector operations that instructions `first` to `end` cost.
 int sp_code_cost(const sp_kernel *kernel, int first, int end);
 
-// Whether the vector loop that starts here could run on bytes: it only loads and stores contiguous
-// ones, and the low byte of each op's result follows from those of its operands.
-bool sp_fits_in_bytes(const sp_kernel *kernel, int loop_instruction);
-
 // verify.c: fails, as a fault in symprim, unless scopes and types are right.
 void sp_verify_kernel(sp_arena *arena, const sp_kernel *kernel);
 

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdarg.h>
 
-#include "lower/backend/c/source.h"
+#include "lower/backend/c/printer.h"
 
 enum {
   // A heavier vector loop tests for the tail as it goes: that costs it little, and halves its code.
@@ -12,19 +12,7 @@ enum {
   ROWS_AT_ONCE = 4,
 };
 
-typedef struct {
-  sp_text *text;
-  sp_arena *arena;
-  const sp_kernel *kernel;
-  int indent;
-  int vector_loop;  // The instruction that opened it, while inside it; or else -1.
-  bool is_unrolled;
-  // While several rows are written at once: the instruction that opened their loop, or else -1, and
-  // which of them this is.
-  int row_loop, row;
-} printer;
-
-static SP_PRINTF(2) void line(printer *p, const char *format, ...) {
+void sp_line(sp_printer *p, const char *format, ...) {
   p->indent -= *format == '}';
   sp_writef(p->text, "%*s", 2 * p->indent, "");
   va_list arguments;
@@ -35,16 +23,16 @@ static SP_PRINTF(2) void line(printer *p, const char *format, ...) {
   sp_write(p->text, "\n");
 }
 
-static const char *integer_text(const printer *p, int64_t value) {
+static const char *integer_text(const sp_printer *p, int64_t value) {
   if (value == INT64_MIN) return "(-__INT64_MAX__ - 1)";
   return sp_format(p->arena, value < 0 ? "(%lld)" : "%lld", (long long)value);
 }
 
-static const char *invariant_text(const printer *p, sp_invariant x) {
+const char *sp_invariant_text(const sp_printer *p, sp_invariant x) {
   return x.is_size ? sp_format(p->arena, "s%d", (int)x.value) : integer_text(p, x.value);
 }
 
-static const char *number_text(const printer *p, sp_dtype type, sp_number number) {
+static const char *number_text(const sp_printer *p, sp_dtype type, sp_number number) {
   if (!sp_is_float(type)) return integer_text(p, number.integer);
   if (isnan(number.real)) return "__builtin_nanf(\"\")";
   if (isinf(number.real)) return number.real < 0 ? "-__builtin_inff()" : "__builtin_inff()";
@@ -54,11 +42,7 @@ static const char *number_text(const printer *p, sp_dtype type, sp_number number
   return text.bytes;
 }
 
-static const sp_access *access_of(const printer *p, const sp_instruction *i) {
-  return &p->kernel->accesses.items[i->access];
-}
-
-static const char *element_text(const printer *p, const sp_access *access) {
+const char *sp_element_text(const sp_printer *p, const sp_access *access) {
   sp_text text = {p->arena};
   for (int loop = 0; loop < p->kernel->rank; loop++) {
     if (sp_is_fixed(access->strides[loop], 0)) continue;
@@ -69,54 +53,55 @@ static const char *element_text(const printer *p, const sp_access *access) {
       sp_writef(&text, "i%d", loop);
     }
     if (!sp_is_fixed(access->strides[loop], 1))
-      sp_writef(&text, " * %s", invariant_text(p, access->strides[loop]));
+      sp_writef(&text, " * %s", sp_invariant_text(p, access->strides[loop]));
   }
   if (!text.length || !sp_is_fixed(access->offset, 0))
-    sp_writef(&text, "%s%s", text.length ? " + " : "", invariant_text(p, access->offset));
+    sp_writef(&text, "%s%s", text.length ? " + " : "", sp_invariant_text(p, access->offset));
   return text.bytes;
 }
 
-static const char *stride_text(const printer *p, const sp_access *access) {
-  return invariant_text(p, access->strides[p->kernel->rank - 1]);
+static const char *stride_text(const sp_printer *p, const sp_access *access) {
+  return sp_invariant_text(p, access->strides[p->kernel->rank - 1]);
 }
 
 // The arguments that every load and store starts with.
-static const char *place_text(const printer *p, const sp_instruction *i, const char *stride,
+static const char *place_text(const sp_printer *p, const sp_instruction *i, const char *stride,
                               const char *lanes) {
-  const sp_access *access = access_of(p, i);
-  return sp_format(p->arena, "p%d, %s, %s, %s", access->pointer, element_text(p, access),
+  const sp_access *access = sp_access_of(p, i);
+  return sp_format(p->arena, "p%d, %s, %s, %s", access->pointer, sp_element_text(p, access),
                    stride ? stride : stride_text(p, access), lanes);
 }
 
 // The vector itself, if the access is to a whole and contiguous one of f32; or else NULL.
-static const char *whole_vector_text(const printer *p, const sp_instruction *i, const char *lanes) {
-  const sp_access *access = access_of(p, i);
+static const char *whole_vector_text(const sp_printer *p, const sp_instruction *i,
+                                     const char *lanes) {
+  const sp_access *access = sp_access_of(p, i);
   if (access->dtype != SP_F32 || !sp_same_text(lanes, "LANES") ||
       !sp_is_fixed(access->strides[p->kernel->rank - 1], 1))
     return NULL;
-  return sp_format(p->arena, "WHOLE_F32(p%d, %s)", access->pointer, element_text(p, access));
+  return sp_format(p->arena, "WHOLE_F32(p%d, %s)", access->pointer, sp_element_text(p, access));
 }
 
-static const char *value_text(const printer *p, const sp_instruction *i, const char *lanes);
+static const char *value_text(const sp_printer *p, const sp_instruction *i, const char *lanes);
 
-static const char *value_name(const printer *p, int at) {
+static const char *value_name(const sp_printer *p, int at) {
   return p->row && at > p->row_loop ? sp_format(p->arena, "v%d_%d", at, p->row)
                                     : sp_format(p->arena, "v%d", at);
 }
 
 // With several rows at once there are too many loads for the registers, so each stands where it is
 // used. The compiler merges the equal ones.
-static bool is_written_in_place(const printer *p, int at) {
+static bool is_written_in_place(const sp_printer *p, int at) {
   return p->row_loop >= 0 && p->vector_loop >= 0 && at > p->vector_loop &&
          p->kernel->code.items[at].kind == SP_DO_LOAD;
 }
 
-static const char *operand_text(const printer *p, int at, const char *lanes) {
+static const char *operand_text(const sp_printer *p, int at, const char *lanes) {
   return is_written_in_place(p, at) ? value_text(p, &p->kernel->code.items[at], lanes)
                                     : value_name(p, at);
 }
 
-static const char *op_text(const printer *p, const sp_instruction *i, const char *lanes) {
+static const char *op_text(const sp_printer *p, const sp_instruction *i, const char *lanes) {
   const int count = sp_operand_count(i->op);
   sp_text text = {p->arena};
   sp_writef(&text, "%s_%s(", sp_loop_ops[i->op].name,
@@ -127,17 +112,17 @@ static const char *op_text(const printer *p, const sp_instruction *i, const char
   return text.bytes;
 }
 
-static const char *value_text(const printer *p, const sp_instruction *i, const char *lanes) {
+static const char *value_text(const sp_printer *p, const sp_instruction *i, const char *lanes) {
   const char *type = sp_dtypes[i->type].name;
   if (i->kind == SP_DO_NUMBER)
     return sp_format(p->arena, "splat_%s(%s)", type, number_text(p, i->type, i->number));
   if (i->kind == SP_DO_OP) return op_text(p, i, lanes);
   if (i->kind == SP_DO_TOTAL)
     return sp_format(p->arena, "total_%s(call->totals_out[%d] = t%d)", type, i->total, i->total);
-  const sp_access *access = access_of(p, i);
+  const sp_access *access = sp_access_of(p, i);
   const char *stored = sp_dtypes[access->dtype].name;
   if (i->kind == SP_DO_INDEX)
-    return sp_format(p->arena, "ramp(%s, %s)", element_text(p, access), stride_text(p, access));
+    return sp_format(p->arena, "ramp(%s, %s)", sp_element_text(p, access), stride_text(p, access));
   const char *whole = i->kind == SP_DO_LOAD ? whole_vector_text(p, i, lanes) : NULL;
   if (whole) return whole;
   if (i->kind == SP_DO_LOAD)
@@ -147,184 +132,153 @@ static const char *value_text(const printer *p, const sp_instruction *i, const c
   const bool each_lane = p->vector_loop >= 0 && i->operands[0] > p->vector_loop;
   return sp_format(p->arena, "%s_%s(%s, (gathered_axis){%s, %s}, v%d)",
                    each_lane ? "gather" : "take", stored, place_text(p, i, NULL, lanes),
-                   invariant_text(p, i->axis_size), invariant_text(p, i->axis_stride),
+                   sp_invariant_text(p, i->axis_size), sp_invariant_text(p, i->axis_stride),
                    i->operands[0]);
 }
 
 // Such as "add_f32".
-static const char *total_name(const printer *p, int total) {
+static const char *total_name(const sp_printer *p, int total) {
   const sp_accumulator *a = &p->kernel->totals.items[total];
   return sp_format(p->arena, "%s_%s", sp_loop_ops[a->op].name, sp_dtypes[a->type].name);
 }
 
-static void write_flush(printer *p, int total) {
-  line(p, "flush_%s(&a%d, %d, &t%d);", total_name(p, total), total,
-       p->kernel->totals.items[total].ways, total);
+static void write_flush(sp_printer *p, int total) {
+  sp_line(p, "flush_%s(&a%d, %d, &t%d);", total_name(p, total), total,
+          p->kernel->totals.items[total].ways, total);
 }
 
-static void write_store(printer *p, const sp_instruction *i, const char *lanes) {
+static void write_store(sp_printer *p, const sp_instruction *i, const char *lanes) {
   const bool is_plain = sp_is_fixed(i->streams, 0) || p->is_unrolled;
   const char *whole = is_plain ? whole_vector_text(p, i, lanes) : NULL;
   if (whole) {
-    line(p, "%s = %s;", whole, operand_text(p, i->operands[0], lanes));
+    sp_line(p, "%s = %s;", whole, operand_text(p, i->operands[0], lanes));
   } else if (is_plain) {
-    line(p, "store_%s(%s, %s);", sp_dtypes[access_of(p, i)->dtype].name,
-         place_text(p, i, NULL, lanes), operand_text(p, i->operands[0], lanes));
+    sp_line(p, "store_%s(%s, %s);", sp_dtypes[sp_access_of(p, i)->dtype].name,
+            place_text(p, i, NULL, lanes), operand_text(p, i->operands[0], lanes));
   } else {
-    line(p, "stream_f32(%s, %s);", place_text(p, i, invariant_text(p, i->streams), lanes),
-         operand_text(p, i->operands[0], lanes));
+    sp_line(p, "stream_f32(%s, %s);", place_text(p, i, sp_invariant_text(p, i->streams), lanes),
+            operand_text(p, i->operands[0], lanes));
   }
 }
 
 // The elements of one vector may lie in several cache lines.
-static void write_prefetch(printer *p, const sp_instruction *i) {
-  const sp_access *access = access_of(p, i);
+void sp_write_prefetch(sp_printer *p, const sp_instruction *i) {
+  const sp_access *access = sp_access_of(p, i);
   const size_t size = sp_dtypes[access->dtype].size;
   const char *place = sp_format(p->arena, "p%d, (%s + %d * %s) * %zu", access->pointer,
-                                element_text(p, access), p->row_loop < 0 ? 1 : ROWS_AT_ONCE,
-                                invariant_text(p, access->strides[i->loop]), size);
+                                sp_element_text(p, access), p->row_loop < 0 ? 1 : ROWS_AT_ONCE,
+                                sp_invariant_text(p, access->strides[i->loop]), size);
   if (size <= 4 && sp_is_fixed(access->strides[p->kernel->rank - 1], 1)) {
-    line(p, "prefetch(%s);", place);
+    sp_line(p, "prefetch(%s);", place);
   } else {
-    line(p, "prefetch_lines(%s, %s * %zu);", place, stride_text(p, access), size);
+    sp_line(p, "prefetch_lines(%s, %s * %zu);", place, stride_text(p, access), size);
   }
 }
 
-static void write_start(printer *p, const sp_instruction *i) {
-  line(p, "accumulator_%s a%d;", sp_dtypes[i->type].name, i->total);
-  line(p, "clear_%s(&a%d);", total_name(p, i->total), i->total);
-  line(p, "sp_total t%d = call->totals_in[%d];", i->total, i->total);
-  if (sp_is_flushed(&p->kernel->totals.items[i->total])) line(p, "i64 terms%d = 0;", i->total);
+static void write_start(sp_printer *p, const sp_instruction *i) {
+  sp_line(p, "accumulator_%s a%d;", sp_dtypes[i->type].name, i->total);
+  sp_line(p, "clear_%s(&a%d);", total_name(p, i->total), i->total);
+  sp_line(p, "sp_total t%d = call->totals_in[%d];", i->total, i->total);
+  if (sp_is_flushed(&p->kernel->totals.items[i->total])) sp_line(p, "i64 terms%d = 0;", i->total);
 }
 
-static void write_body(printer *p, int first, int end, const char *lanes);
+static void write_body(sp_printer *p, int first, int end, const char *lanes);
 
 // Four vectors a turn bring a reduction's accumulators back to their places. A loop that streams
 // waits for memory, and would gain nothing.
-static void write_unrolled_vectors(printer *p, int at, int end, const char *last) {
+static void write_unrolled_vectors(sp_printer *p, int at, int end, const char *last) {
   const int loop = p->kernel->rank - 1;
   sp_text unless = {p->arena};
   sp_write(&unless, "");
   for (const sp_instruction *i = &p->kernel->code.items[at]; i < &p->kernel->code.items[end]; i++) {
-    if (!sp_is_fixed(i->streams, 0)) sp_writef(&unless, "!%s && ", invariant_text(p, i->streams));
+    if (!sp_is_fixed(i->streams, 0))
+      sp_writef(&unless, "!%s && ", sp_invariant_text(p, i->streams));
   }
-  line(p, "while (%si%d + 4 * LANES <= %s) {", unless.bytes, loop, last);
+  sp_line(p, "while (%si%d + 4 * LANES <= %s) {", unless.bytes, loop, last);
   p->is_unrolled = true;
   for (int turn = 0; turn < 4; turn++) {
-    line(p, "{");
+    sp_line(p, "{");
     write_body(p, at + 1, end, "LANES");
-    line(p, "i%d += LANES;", loop);
-    line(p, "}");
+    sp_line(p, "i%d += LANES;", loop);
+    sp_line(p, "}");
   }
   p->is_unrolled = false;
-  line(p, "}");
+  sp_line(p, "}");
 }
 
-static const char *bytes_text(const printer *p, int at) {
-  return sp_format(p->arena, at > p->vector_loop ? "v%d" : "low_bytes(v%d)", at);
-}
-
-static void write_on_bytes(printer *p, int at) {
-  const sp_instruction *i = &p->kernel->code.items[at];
-  sp_text text = {p->arena};
-  if (i->kind == SP_DO_OP) {
-    for (int operand = 0; operand < sp_operand_count(i->op); operand++)
-      sp_writef(&text, "%s%s", operand ? ", " : "", bytes_text(p, i->operands[operand]));
-    line(p, "const vbytes v%d = %s_bytes(%s);", at, sp_loop_ops[i->op].name, text.bytes);
-    return;
-  }
-  const sp_access *access = access_of(p, i);
-  const bool is_bool = access->dtype == SP_BOOL;
-  sp_writef(&text, "WHOLE_BYTES(p%d, %s)", access->pointer, element_text(p, access));
-  if (i->kind == SP_DO_LOAD) {
-    line(p, "const vbytes v%d = %s(%s);", at, is_bool ? "bools_as_masks" : "", text.bytes);
-  } else {
-    line(p, "%s = %s%s;", text.bytes, bytes_text(p, i->operands[0]), is_bool ? " & 1" : "");
-  }
-}
-
-static void write_vectors_of_bytes(printer *p, int at, int end, const char *last) {
+static void write_whole_vectors(sp_printer *p, int at, int end, const char *last) {
   const int loop = p->kernel->rank - 1;
-  line(p, "for (; i%d + 4 * LANES <= %s; i%d += 4 * LANES) {", loop, last, loop);
-  while (++at < end) write_on_bytes(p, at);
-  line(p, "}");
-}
-
-static void write_whole_vectors(printer *p, int at, int end, const char *last) {
-  const int loop = p->kernel->rank - 1;
-  line(p, "for (; i%d + LANES <= %s; i%d += LANES) {", loop, last, loop);
+  sp_line(p, "for (; i%d + LANES <= %s; i%d += LANES) {", loop, last, loop);
   write_body(p, at + 1, end, "LANES");
-  line(p, "}");
+  sp_line(p, "}");
 }
 
-static void write_vectors(printer *p, int at, int end, const char *first, const char *last) {
+static void write_vectors(sp_printer *p, int at, int end, const char *first, const char *last) {
   const int loop = p->kernel->rank - 1, cost = sp_code_cost(p->kernel, at + 1, end);
   const bool shares = p->kernel->shares_across_rows;
   const bool is_light = shares ? p->row_loop >= 0 : cost <= LIGHT_LOOP;
   p->vector_loop = at;
-  line(p, "i64 i%d = %s;", loop, first);
-  if (sp_fits_in_bytes(p->kernel, at)) {
-    write_vectors_of_bytes(p, at, end, last);
-  } else if (cost <= TINY_LOOP && !shares) {
-    write_unrolled_vectors(p, at, end, last);
-  }
+  sp_line(p, "i64 i%d = %s;", loop, first);
+  const bool has_fast_loop = sp_write_fast_loop(p, end, last);
+  if (cost <= TINY_LOOP && !shares && !has_fast_loop) write_unrolled_vectors(p, at, end, last);
   if (is_light || !p->kernel->has_tail) write_whole_vectors(p, at, end, last);
   if (p->kernel->has_tail) {
     if (is_light) {
-      line(p, "if (i%d < %s) {", loop, last);
-      line(p, "const i64 n = (%s - i%d) & (LANES - 1);", last, loop);
+      sp_line(p, "if (i%d < %s) {", loop, last);
+      sp_line(p, "const i64 n = (%s - i%d) & (LANES - 1);", last, loop);
     } else {
-      line(p, "for (; i%d < %s; i%d += LANES) {", loop, last, loop);
-      line(p, "const i64 n __attribute__((unused)) = least(LANES, %s - i%d);", last, loop);
+      sp_line(p, "for (; i%d < %s; i%d += LANES) {", loop, last, loop);
+      sp_line(p, "const i64 n __attribute__((unused)) = least(LANES, %s - i%d);", last, loop);
     }
     write_body(p, at + 1, end, "n");
-    line(p, "}");
+    sp_line(p, "}");
   }
   p->vector_loop = -1;
 }
 
-static bool is_flushed_sum(const printer *p, const sp_instruction *i) {
+static bool is_flushed_sum(const sp_printer *p, const sp_instruction *i) {
   return i->kind == SP_DO_ACCUMULATE && sp_is_flushed(&p->kernel->totals.items[i->total]);
 }
 
-static void write_vector_loop(printer *p, int at, int end) {
+static void write_vector_loop(sp_printer *p, int at, int end) {
   const sp_instruction *code = p->kernel->code.items;
   const int bound = code[at].bound;
   bool has_sums = false;
   for (int i = at; i < end; i++) has_sums |= is_flushed_sum(p, &code[i]);
   if (!has_sums) {
-    line(p, "{");
+    sp_line(p, "{");
     write_vectors(p, at, end, sp_format(p->arena, "first%d", bound),
                   sp_format(p->arena, "last%d", bound));
-    line(p, "}");
+    sp_line(p, "}");
     return;
   }
-  line(p, "for (i64 chunk = first%d; chunk < last%d; chunk += TERMS_PER_FLUSH) {", bound, bound);
-  line(p, "const i64 stop = least(chunk + TERMS_PER_FLUSH, last%d);", bound);
+  sp_line(p, "for (i64 chunk = first%d; chunk < last%d; chunk += TERMS_PER_FLUSH) {", bound, bound);
+  sp_line(p, "const i64 stop = least(chunk + TERMS_PER_FLUSH, last%d);", bound);
   write_vectors(p, at, end, "chunk", "stop");
   for (int i = at; i < end; i++) {
     if (!is_flushed_sum(p, &code[i])) continue;
-    line(p, "if ((terms%d += stop - chunk) >= TERMS_PER_FLUSH) {", code[i].total);
+    sp_line(p, "if ((terms%d += stop - chunk) >= TERMS_PER_FLUSH) {", code[i].total);
     write_flush(p, code[i].total);
-    line(p, "terms%d = 0;", code[i].total);
-    line(p, "}");
+    sp_line(p, "terms%d = 0;", code[i].total);
+    sp_line(p, "}");
   }
-  line(p, "}");
+  sp_line(p, "}");
 }
 
-static void write_shared_rows(printer *p, int at, int end) {
+static void write_shared_rows(sp_printer *p, int at, int end) {
   const int loop = p->kernel->rank - 2, bound = p->kernel->code.items[at].bound;
-  line(p, "i64 i%d = first%d;", loop, bound);
-  line(p, "for (; i%d + %d <= last%d; i%d += %d) {", loop, ROWS_AT_ONCE, bound, loop, ROWS_AT_ONCE);
+  sp_line(p, "i64 i%d = first%d;", loop, bound);
+  sp_line(p, "for (; i%d + %d <= last%d; i%d += %d) {", loop, ROWS_AT_ONCE, bound, loop,
+          ROWS_AT_ONCE);
   p->row_loop = at;
   write_body(p, at + 1, end, "1");
   p->row_loop = -1;
-  line(p, "}");
-  line(p, "for (; i%d < last%d; i%d++) {", loop, bound, loop);
+  sp_line(p, "}");
+  sp_line(p, "for (; i%d < last%d; i%d++) {", loop, bound, loop);
 }
 
 // Returns where it ends.
-static int write_loop(printer *p, int at) {
+static int write_loop(sp_printer *p, int at) {
   const sp_instruction *i = &p->kernel->code.items[at];
   const int end = sp_matching_end(p->kernel, at);
   if (i->kind == SP_DO_LOOP && i->loop == p->kernel->rank - 1) {
@@ -332,30 +286,30 @@ static int write_loop(printer *p, int at) {
     return end;
   }
   if (i->kind == SP_DO_ONCE) {
-    line(p, "if (first%d < last%d) {", i->bound, i->bound);
+    sp_line(p, "if (first%d < last%d) {", i->bound, i->bound);
   } else if (p->kernel->shares_across_rows && i->loop == p->kernel->rank - 2) {
     write_shared_rows(p, at, end);
   } else {
-    line(p, "for (i64 i%d = first%d; i%d < last%d; i%d++) {", i->loop, i->bound, i->loop, i->bound,
-         i->loop);
+    sp_line(p, "for (i64 i%d = first%d; i%d < last%d; i%d++) {", i->loop, i->bound, i->loop,
+            i->bound, i->loop);
   }
   write_body(p, at + 1, end, "1");
-  line(p, "}");
+  sp_line(p, "}");
   return end;
 }
 
-static void write_instructions(printer *p, int first, int end, const char *lanes) {
+static void write_instructions(sp_printer *p, int first, int end, const char *lanes) {
   for (int at = first; at < end; at++) {
     const sp_instruction *i = &p->kernel->code.items[at];
     switch (i->kind) {
       case SP_DO_LOOP:
       case SP_DO_ONCE: at = write_loop(p, at); break;
       case SP_DO_STORE: write_store(p, i, lanes); break;
-      case SP_DO_PREFETCH: write_prefetch(p, i); break;
+      case SP_DO_PREFETCH: sp_write_prefetch(p, i); break;
       case SP_DO_START: write_start(p, i); break;
       case SP_DO_ACCUMULATE:
-        line(p, "accumulate_%s(&a%d, %d, %s, v%d);", total_name(p, i->total), i->total,
-             p->kernel->totals.items[i->total].ways, lanes, i->operands[0]);
+        sp_line(p, "accumulate_%s(&a%d, %d, %s, v%d);", total_name(p, i->total), i->total,
+                p->kernel->totals.items[i->total].ways, lanes, i->operands[0]);
         break;
       case SP_DO_TOTAL: write_flush(p, i->total); break;
       case SP_DO_END:
@@ -366,32 +320,32 @@ static void write_instructions(printer *p, int first, int end, const char *lanes
       case SP_DO_OP: break;
     }
     if (sp_gives_value(i) && !is_written_in_place(p, at))
-      line(p, "const v%s %s __attribute__((unused)) = %s;", sp_dtypes[i->type].name,
-           value_name(p, at), value_text(p, i, lanes));
+      sp_line(p, "const v%s %s __attribute__((unused)) = %s;", sp_dtypes[i->type].name,
+              value_name(p, at), value_text(p, i, lanes));
   }
 }
 
 // A sum down a column is a load, an op and a store, at the same place for every row.
-static bool starts_a_column_sum(const printer *p, int at, int end) {
+static bool starts_a_column_sum(const sp_printer *p, int at, int end) {
   const sp_instruction *i = &p->kernel->code.items[at];
   return at + 3 <= end && i[0].kind == SP_DO_LOAD && i[1].kind == SP_DO_OP &&
          i[1].operands[1] == at && i[2].kind == SP_DO_STORE && i[0].access == i[2].access &&
-         sp_is_fixed(access_of(p, i)->strides[p->kernel->rank - 2], 0);
+         sp_is_fixed(sp_access_of(p, i)->strides[p->kernel->rank - 2], 0);
 }
 
 // It stays in a register from the first of the rows to the last.
-static void write_column_sum(printer *p, int at, const char *lanes) {
+static void write_column_sum(sp_printer *p, int at, const char *lanes) {
   const sp_instruction *op = &p->kernel->code.items[at + 1];
   const char *type = sp_dtypes[op->type].name;
-  line(p, "v%s v%d = %s;", type, at + 1, value_text(p, op - 1, lanes));
+  sp_line(p, "v%s v%d = %s;", type, at + 1, value_text(p, op - 1, lanes));
   for (p->row = 0; p->row < ROWS_AT_ONCE; p->row++)
-    line(p, "v%d = %s_%s(%s, v%d);", at + 1, sp_loop_ops[op->op].name, type,
-         operand_text(p, op->operands[0], lanes), at + 1);
+    sp_line(p, "v%d = %s_%s(%s, v%d);", at + 1, sp_loop_ops[op->op].name, type,
+            operand_text(p, op->operands[0], lanes), at + 1);
   p->row = 0;
   write_store(p, op + 1, lanes);
 }
 
-static void write_body(printer *p, int first, int end, const char *lanes) {
+static void write_body(sp_printer *p, int first, int end, const char *lanes) {
   if (p->row_loop < 0) {
     write_instructions(p, first, end, lanes);
     return;
@@ -413,35 +367,35 @@ static void write_body(printer *p, int first, int end, const char *lanes) {
 }
 
 // Arguments are copied first, since any store might otherwise be taken to change them.
-static void write_arguments(printer *p) {
+static void write_arguments(sp_printer *p) {
   const sp_kernel *kernel = p->kernel;
   sp_table bounds = {0};
   for (int i = 0; i < kernel->pointer_count; i++)
-    line(p, "char *const p%d = call->pointers[%d];", i, i);
-  for (int i = 0; i < kernel->size_count; i++) line(p, "const i64 s%d = call->sizes[%d];", i, i);
+    sp_line(p, "char *const p%d = call->pointers[%d];", i, i);
+  for (int i = 0; i < kernel->size_count; i++) sp_line(p, "const i64 s%d = call->sizes[%d];", i, i);
   for (const sp_instruction *i = kernel->code.items; i < kernel->code.items + kernel->code.count;
        i++) {
     if ((i->kind != SP_DO_LOOP && i->kind != SP_DO_ONCE) ||
         sp_map_get(&bounds, &i->bound, sizeof i->bound))
       continue;
     sp_map_set(p->arena, &bounds, &i->bound, sizeof i->bound, i);
-    line(p, "const i64 first%d = call->first[%d], last%d = call->last[%d];", i->bound, i->bound,
-         i->bound, i->bound);
+    sp_line(p, "const i64 first%d = call->first[%d], last%d = call->last[%d];", i->bound, i->bound,
+            i->bound, i->bound);
   }
 }
 
 void sp_write_kernel(sp_text *text, const sp_kernel *kernel, int number, const char *linkage) {
-  printer p = {text, text->arena, kernel, .vector_loop = -1, .row_loop = -1};
-  line(&p, "\n%svoid kernel_%d(const sp_kernel_call *call) {", linkage, number);
+  sp_printer p = {text, text->arena, kernel, .vector_loop = -1, .row_loop = -1};
+  sp_line(&p, "\n%svoid kernel_%d(const sp_kernel_call *call) {", linkage, number);
   write_arguments(&p);
   write_body(&p, 0, kernel->code.count, "1");
   for (const sp_instruction *i = kernel->code.items; i < kernel->code.items + kernel->code.count;
        i++) {
     if (i->kind != SP_DO_STORE || sp_is_fixed(i->streams, 0)) continue;
-    line(&p, "if (%s) finish_streams();", invariant_text(&p, i->streams));
+    sp_line(&p, "if (%s) finish_streams();", sp_invariant_text(&p, i->streams));
     break;
   }
-  line(&p, "}");
+  sp_line(&p, "}");
 }
 
 // Parsing a file that a kernel does not need costs about as much as compiling the kernel.

@@ -123,6 +123,22 @@ INLINE vi32 read_along_row(const word *row, i64 size, lane_places places) {
 #define read_along_row(row, size, places) read_words(row, places)
 #endif
 
+// ---- A vector's worth of elements, straight to memory. Single loads and stores are as fast as a
+// gather instruction, and faster on AMD's CPUs.
+
+// Does nothing, and returns 0, if a position is negative or out of range.
+INLINE int copy_gathered(char *to, const char *from, i64 stride, gathered_axis axis,
+                         const char *positions, i64 bytes) {
+  const vi64 x = load_i64(positions, 0, 1, LANES);
+  const vi64 signs = bitwise_or_i64(x, sub_i64(splat_i64(axis.size - 1), x));
+  if (any_half_lane((signs.low | signs.high) < 0)) return 0;
+  UNROLLED_FOR (i64 i = 0; i < LANES; i++) {
+    const i64 at = i * stride + ((const wide_i64 *)positions)[i] * axis.stride;
+    __builtin_memcpy(to + i * bytes, from + at * bytes, (u64)bytes);
+  }
+  return 1;
+}
+
 // ---- take_TYPE has one position for all lanes, and gather_TYPE has one for each
 
 #define GATHER_PARAMETERS \

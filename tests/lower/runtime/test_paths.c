@@ -154,6 +154,21 @@ Test(paths, gather_and_flip_every_type) {
   }
 }
 
+// The second row has a position from the end in its last whole vector.
+Test(paths, gather_straight_to_memory) {
+  static const char *const types[] = {"f32", "i64", "u32"};
+  const char *ends = repeated("2, 0, ", 15), *values = repeated("30, 10, ", 15);
+  for (int i = 0; i < SP_COUNT(types); i++) {
+    sp_function *f = parse(text_of("%%x: %s[n, d], %%i: i64[n, k]", types[i]),
+                           "%y = take_along_axis(%x, %i, axis=1); return %y");
+    expect_run(f, SP_BACKEND_NATIVE,
+               text_of("[[10, 20, 30], [10, 40, 30]]; [[%s1, 1, 0], [%s-2, 1, 2]]", ends, ends),
+               text_of("[[%s20, 20, 10], [%s40, 40, 30]]", values, values), types[i]);
+    expect_run(f, SP_BACKEND_NATIVE, text_of("[[10, 20, 30]]; [[%s4611686018427387904, 1]]", ends),
+               "error: 4611686018427387904", types[i]);
+  }
+}
+
 Test(paths, scatter_lines_and_slices) {
   static const char *const types[] = {"f32", "f64", "i32", "i64"};
   for (int i = 0; i < SP_COUNT(types); i++) {
