@@ -28,10 +28,12 @@ static void translate(sp_lowering *l) {
   }
 }
 
+static void bytes(sp_lowering *l) { sp_multiply_bytes(&l->graph, l->whole->has_vnni); }
 static void hoist(sp_lowering *l) { sp_hoist_constants(&l->graph, &l->setup); }
 static void methods(sp_lowering *l) {
   const char *setting = secure_getenv("SYMPRIM_WINOGRAD");
-  sp_choose_methods(&l->graph, !l->options.no_winograd && !(setting && sp_same_text(setting, "0")));
+  const bool allows_winograd = !l->options.no_winograd && !(setting && sp_same_text(setting, "0"));
+  sp_choose_methods(&l->graph, allows_winograd, l->whole->has_vnni);
 }
 
 static void store(sp_lowering *l) { sp_choose_stored(&l->fusion, &l->graph); }
@@ -68,7 +70,7 @@ static const struct pass {
     {"sums", show_graph, .rewrite = sp_absorb_sums},
     {"folds", show_graph, .rewrite = sp_lower_folds},
     {"pads", show_graph, .rewrite = sp_merge_padded_sums},
-    {"bytes", show_graph, .rewrite = sp_multiply_bytes},
+    {"bytes", show_graph, .run = bytes},
     {"hoist", show_graph, .run = hoist},
     {"narrow", show_graph, .rewrite = sp_keep_weights_narrow},
     {"thin", show_graph, .rewrite = sp_lower_thin_contractions},

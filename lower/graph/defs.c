@@ -90,6 +90,13 @@ void sp_add_piece(sp_graph *g, sp_def *assembly, sp_view piece, const sp_affine 
   SP_PUSH(g->arena, &assembly->pieces, (sp_piece){place.index, mode});
 }
 
+sp_view sp_copy(sp_graph *g, sp_view x, sp_axes loops) {
+  const sp_view compact = sp_keep_loops(g, x, loops);
+  sp_def *copy = sp_add_def(g, (sp_def){SP_DEF_ASSEMBLE, x.def->dtype, compact.domain});
+  sp_add_piece(g, copy, compact, sp_identity_index(g, (int)compact.domain->rank), SP_PIECE_SETS);
+  return sp_spread(g, sp_whole(g, copy), x.domain, loops);
+}
+
 sp_view sp_pad(sp_graph *g, sp_view x, const sp_domain *shape, const sp_dim *starts,
                const sp_dim *steps, sp_view fill) {
   sp_def *def = sp_add_def(g, (sp_def){SP_DEF_ASSEMBLE, x.def->dtype, shape});

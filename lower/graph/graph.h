@@ -254,6 +254,8 @@ sp_view sp_contract(sp_graph *g, sp_view a, sp_view b, sp_axes reduced);
 sp_view sp_gather(sp_graph *g, sp_view source, sp_view positions);
 void sp_add_piece(sp_graph *g, sp_def *assembly, sp_view piece, const sp_affine *const *index,
                   sp_piece_mode mode);
+// `x` by way of a copy that has only `loops`, in their order. It must use no others.
+sp_view sp_copy(sp_graph *g, sp_view x, sp_axes loops);
 // `x` at `starts[loop] + steps[loop] * index` in `shape`, with the scalar `fill` around it.
 sp_view sp_pad(sp_graph *g, sp_view x, const sp_domain *shape, const sp_dim *starts,
                const sp_dim *steps, sp_view fill);

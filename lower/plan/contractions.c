@@ -27,12 +27,16 @@ static sp_tile_kind tile_kind_of(const sp_planner *p, const sp_def *def) {
   return def->dtype == SP_F32 ? TILE_F32 : def->dtype == SP_F64 ? TILE_F64 : TILE_I32;
 }
 
-// The last loop then runs over quads.
-static void take_quads(const sp_graph *g, sp_walk *w) {
+// The last loop then runs over quads. A's strides stay in bytes, and B's are in quads.
+static void take_quads(const sp_graph *g, sp_walk *w, bool is_packed) {
   const int last = (int)w->domain->rank - 1;
-  sp_affine address = *w->addresses[OF_A];
-  address.steps[last] = sp_int_dim(g, 4);
-  w->addresses[OF_A] = sp_make_affine(g, &address);
+  sp_affine a = *w->addresses[OF_A], b = *w->addresses[OF_B];
+  a.steps[last] = sp_int_dim(g, 4);
+  for (int loop = 0; !is_packed && loop < last; loop++) {
+    if (b.steps[loop]) b.steps[loop] = sp_dim_div(b.steps[loop], 4);
+  }
+  w->addresses[OF_A] = sp_make_affine(g, &a);
+  w->addresses[OF_B] = sp_make_affine(g, &b);
   w->domain = sp_with_extent(g, w->domain, last, sp_dim_div(w->domain->extents[last], 4));
 }
 
@@ -148,7 +152,7 @@ sp_launch sp_plan_contraction(sp_planner *p, const sp_group *group, int *scratch
   const bool is_winograd = def->method == SP_BY_WINOGRAD;
   for (int x = 0; x < 2; x++)
     sp_plan_size_limit(p, sp_only_loops(p->g, w.domain, sp_loops_used(def->operands.items[x])), 1);
-  if (def->method == SP_BY_BYTES) take_quads(p->g, &w);
+  if (def->method == SP_BY_BYTES) take_quads(p->g, &w, packing);
   sp_contraction_launch record = {.kind = tile_kind_of(p, def),
                                   .batch = sp_list_axes(p, &w, SP_AXES(0, rows)),
                                   .rows = sp_list_axes(p, &w, SP_AXES(rows, columns)),

@@ -6,7 +6,7 @@
 // its zero point moved by 128.
 #include "lower/prepare/prepare.h"
 
-enum { LEAST_COLUMNS = 16, TOP_BIT = 128 };
+enum { LEAST_COLUMNS = 16, LEAST_ROWS = 16, TOP_BIT = 128, QUAD = 4 };
 
 // A value that is `bytes - zero`, in i32.
 typedef struct {
@@ -92,29 +92,93 @@ static sp_view less_product(sp_graph *g, sp_view x, sp_view y, sp_view z) {
   return SP_MAP(g, SUB, SP_I32, x, SP_MAP(g, MUL, SP_I32, y, z));
 }
 
-static sp_view multiply_bytes(sp_graph *g, sp_def *def, void *unused) {
-  for (int side = 1; side >= 0 && def->kind == SP_DEF_CONTRACT && def->dtype == SP_I32; side--) {
-    const sp_view *x = def->operands.items;
-    const sp_axes depth = def->reduced,
-                  columns = sp_loops_used(x[side]) & ~sp_loops_used(x[!side]) & ~depth;
-    sp_dim terms = sp_domain_count(g, x->domain, depth);
-    centered a, b;
-    if (!depth || !sp_is_constant(terms) ||
-        sp_estimate(sp_domain_count(g, x->domain, columns)) < LEAST_COLUMNS ||
-        !center(g, x[side], depth, SP_I8, &b) || !b.is_constant ||
-        !center(g, x[!side], depth, SP_U8, &a))
-      continue;
-    sp_view y = sp_contract(g, a.bytes, b.bytes, depth), of_b = sum_of_bytes(g, b.bytes, depth);
-    y.def->dtype = SP_I32;
-    y.def->method = SP_BY_BYTES;
-    y.def->has_chosen_layout = side == 0;
-    if (!b.has_no_zero) {
-      of_b = less_product(g, of_b, b.zero, sp_integer_view(g, SP_I32, terms->constant, y.domain));
-      y = less_product(g, y, b.zero, sum_of_bytes(g, a.bytes, depth));
+// ---- A B that is no weight
+
+// Fills `order` so that `loops` come after the others, and returns it.
+static const int *with_last(int *order, int rank, sp_axes loops) {
+  for (int is_late = 0, count = 0; is_late < 2; is_late++) {
+    for (int loop = 0; loop < rank; loop++) {
+      if ((loops >> loop & 1) == (sp_axes)is_late) order[count++] = loop;
     }
-    return a.has_no_zero ? y : less_product(g, y, a.zero, of_b);
   }
-  return (sp_view){0};
+  return order;
 }
 
-void sp_multiply_bytes(sp_graph *g) { sp_rewrite(g, multiply_bytes, NULL); }
+// `x` with zeros after the end of its depth, which moves to the end as two loops: over the quads,
+// and within one.
+static sp_view in_quads(sp_graph *g, sp_view x, sp_axes depth) {
+  const int loop = __builtin_ctz(depth), last = (int)x.domain->rank - 1;
+  const sp_axes used = sp_loops_used(x) | depth;
+  sp_dim quads = sp_dim_div(sp_dim_add(x.domain->extents[loop], QUAD - 1), QUAD);
+  const sp_domain *padded = sp_with_extent(g, x.domain, loop, sp_dim_mul(quads, QUAD));
+  x = sp_pad(g, sp_keep_loops(g, x, used), sp_only_loops(g, padded, used),
+             (sp_dim[SP_MAX_LOOPS]){0}, NULL, sp_integer_view(g, x.def->dtype, 0, NULL));
+  int order[SP_MAX_LOOPS];
+  x = sp_permute(g, sp_spread(g, x, padded, used), with_last(order, last + 1, depth));
+  sp_domain domain = *sp_with_extent(g, x.domain, last, quads);
+  sp_append_extent(g, &domain, sp_int_dim(g, QUAD));
+  const sp_affine **index = sp_identity_index(g, last + 1);
+  sp_affine term = *sp_along(g, last, sp_int_dim(g, QUAD), NULL);
+  term.steps[last + 1] = sp_int_dim(g, 1);
+  index[last] = sp_make_affine(g, &term);
+  return sp_reindex(g, x, sp_make_domain(g, &domain), index);
+}
+
+// A copy in which each column's quad is one word, and the words of a row are contiguous.
+static sp_view interleaved(sp_graph *g, sp_view b, sp_axes columns) {
+  const int rank = (int)b.domain->rank;
+  int order[SP_MAX_LOOPS], inverse[SP_MAX_LOOPS];
+  b = sp_permute(g, b, with_last(order, rank, columns | SP_AXIS(rank - 1)));
+  for (int loop = 0; loop < rank; loop++) inverse[order[loop]] = loop;
+  return sp_permute(g, sp_copy(g, b, sp_loops_used(b)), inverse);
+}
+
+static sp_view contract_in_quads(sp_graph *g, sp_view a, sp_view b, sp_axes depth) {
+  a = in_quads(g, a, depth);
+  b = in_quads(g, b, depth);
+  const sp_axes columns = sp_loops_used(b) & ~sp_loops_used(a);
+  return sp_contract(g, a, interleaved(g, b, columns), SP_AXES(a.domain->rank - 2, a.domain->rank));
+}
+
+// ---- The rule
+
+static sp_view multiply_with_b(sp_graph *g, const sp_def *def, int side, bool is_weight) {
+  const sp_view *x = def->operands.items;
+  const sp_axes depth = def->reduced,
+                columns = sp_loops_used(x[side]) & ~sp_loops_used(x[!side]) & ~depth;
+  sp_dim terms = sp_domain_count(g, x->domain, depth);
+  centered a, b;
+  if (sp_estimate(sp_domain_count(g, x->domain, columns)) < LEAST_COLUMNS ||
+      (is_weight ? !sp_is_constant(terms) : __builtin_popcount(depth) > 1) ||
+      !center(g, x[side], depth, SP_I8, &b) || b.is_constant != is_weight ||
+      !center(g, x[!side], depth, SP_U8, &a))
+    return (sp_view){0};
+  sp_view y = is_weight ? sp_contract(g, a.bytes, b.bytes, depth)
+                        : contract_in_quads(g, a.bytes, b.bytes, depth);
+  sp_view of_b = sum_of_bytes(g, b.bytes, depth);
+  y.def->dtype = SP_I32;
+  y.def->method = SP_BY_BYTES;
+  y.def->has_chosen_layout = side == 0;
+  if (!b.has_no_zero) {
+    const sp_view count = sp_iota_view(g, y.domain, sp_along(g, 0, NULL, terms));
+    of_b = less_product(g, of_b, b.zero, sp_cast_view(g, count, SP_I32));
+    y = less_product(g, y, b.zero, sum_of_bytes(g, a.bytes, depth));
+  }
+  return a.has_no_zero ? y : less_product(g, y, a.zero, of_b);
+}
+
+// Without VNNI the pairs that could overflow must be known, so B must be a weight. With it any B
+// will do, if enough rows repay its copy.
+static sp_view multiply_bytes(sp_graph *g, sp_def *def, void *has_vnni) {
+  if (def->kind != SP_DEF_CONTRACT || def->dtype != SP_I32 || !def->reduced) return (sp_view){0};
+  const sp_view *x = def->operands.items;
+  const sp_axes rows = sp_loops_used(x[0]) & ~sp_loops_used(x[1]);
+  sp_view y = multiply_with_b(g, def, 1, true);
+  if (!y.def) y = multiply_with_b(g, def, 0, true);
+  if (!y.def && *(bool *)has_vnni && x->domain->rank < SP_MAX_LOOPS &&
+      sp_estimate(sp_domain_count(g, x->domain, rows)) >= LEAST_ROWS)
+    y = multiply_with_b(g, def, 1, false);
+  return y;
+}
+
+void sp_multiply_bytes(sp_graph *g, bool has_vnni) { sp_rewrite(g, multiply_bytes, &has_vnni); }

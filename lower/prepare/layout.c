@@ -68,10 +68,7 @@ static sp_view in_loop_order(sp_graph *g, sp_view x, bool has_channels_last) {
   if ((strides[last] < LEAST_GATHERED_STRIDE && !is_per_group) ||
       sp_estimate(sp_domain_count(g, x.domain, ~used)) < LEAST_READS)
     return x;
-  const sp_view compact = sp_keep_loops(g, x, used);
-  sp_def *copy = sp_add_def(g, (sp_def){SP_DEF_ASSEMBLE, x.def->dtype, compact.domain});
-  sp_add_piece(g, copy, compact, sp_identity_index(g, (int)compact.domain->rank), SP_PIECE_SETS);
-  return sp_spread(g, sp_whole(g, copy), x.domain, used);
+  return sp_copy(g, x, used);
 }
 
 // A reduction over pixels and a group of a few channels goes down the pixels first, with whole

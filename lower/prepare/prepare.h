@@ -15,7 +15,7 @@ void sp_lower_folds(sp_graph *g);
 // Padded tensors that are added up share one buffer.
 void sp_merge_padded_sums(sp_graph *g);
 // An integer contraction of centred bytes becomes one of the bytes themselves.
-void sp_multiply_bytes(sp_graph *g);
+void sp_multiply_bytes(sp_graph *g, bool has_vnni);
 // What depends on constants alone moves to `setup`, a graph with no inputs that runs once.
 void sp_hoist_constants(sp_graph *g, sp_graph *setup);
 // A contraction takes in the widening and scaling of its weight.
@@ -27,7 +27,7 @@ void sp_choose_layouts(sp_graph *g);
 // Finds large values that pass only between contractions and row reductions, and forms chains.
 void sp_form_chains(sp_graph *g);
 // Finds the convolutions for Winograd's method, and the bytes that dot products cannot read.
-void sp_choose_methods(sp_graph *g, bool allows_winograd);
+void sp_choose_methods(sp_graph *g, bool allows_winograd, bool has_vnni);
 
 // ---- Shared by those passes
 

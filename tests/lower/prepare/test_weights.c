@@ -80,6 +80,26 @@ ParameterizedTest(const int *number, weights, agree_with_the_reference) {
             graph);
 }
 
+// With VNNI these are dot products too. The bytes cover their whole range.
+Test(weights, multiply_bytes_that_are_no_weights) {
+  static const char *const types[] = {"u8", "i8"}, *const sizes[] = {"b=2 n=17 k=0 m=19",
+                                                                     "b=1 n=1 k=1 m=1",
+                                                                     "b=3 n=20 k=37 m=83",
+                                                                     "b=1 n=200 k=2102 m=16"};
+  for (int i = 0; i < 8; i++) {
+    const char *body = text_of(
+        "%%s = mul(%%u, 64); %%t = cast(%%s, dtype=i32); %%x = cast(%%t, dtype=%s);"
+        "%%p = mul(%%v, 64); %%q = cast(%%p, dtype=i32); %%w = cast(%%q, dtype=%s);"
+        "%%r = transpose(%%w, perm=[0, 2, 1]); %%y = integer_matmul(%%x, %s); return %%y",
+        types[i % 2], types[i / 2 % 2], i < 4 ? "%w" : "%r, %xz, %wz");
+    const contenders c = compile_contenders(
+        parse(text_of("%%u: f32[b, n, k], %%v: f32[b, %s], %%xz: %s[], %%wz: %s[m]",
+                      i < 4 ? "k, m" : "m, k", types[i % 2], types[i / 2 % 2]),
+              body));
+    for (int j = 0; j < SP_COUNT(sizes); j++) expect_agreement(&c, sizes[j], body);
+  }
+}
+
 // Every pair of products is at the edge of 16 bits, or past it.
 Test(weights, never_saturate_a_product_of_bytes) {
   static const int pairs[][2] = {{127, 127}, {-128, -128}, {64, 64},
