@@ -10,10 +10,10 @@ enum {
 
 // Returns how many bytes of the columns it did, and moves `t` past them.
 INLINE i64 multiply_flat(i32 kind, tile *t, i64 rows, i64 bytes) {
-  enum { FETCH_AHEAD = 256 };  // The CPU itself fetches ahead down a packed panel.
+  enum { FETCH_AHEAD = 256 };  // Until a vector is a whole line, the CPU keeps up with a panel.
   const i64 width = (i64)FLAT_VECTORS(rows) * VECTOR_BYTES, whole = bytes & -width;
   t->last_words = LANES;
-  t->b_ahead = t->b_step == PANEL_BYTES ? 0 : FETCH_AHEAD;
+  t->b_ahead = t->b_step == PANEL_BYTES && LANES < PANEL_WORDS ? 0 : FETCH_AHEAD;
   for (i64 at = 0; at < whole; at += width, t->c += width, t->b += width / PANEL_BYTES * t->b_panel)
     flat_tiles[kind][rows - 1](t);
   return whole;
