@@ -171,7 +171,7 @@ static void scatter_lines(const sp_worker *w, const line_set *set, i32 mode, con
     FOR_TYPE(type, scatter_slices, mode, set, r);
     return;
   }
-  scatter_runs runs = {together ? set->length : g->count};
+  scatter_runs runs = {.count = together ? set->length : g->count};
   for (int x = 0; x < 3; x++) runs.bytes[x] = outer[x] * set->bytes[x];
   if (together) runs.bytes[OF_TARGET] = 0;
   FOR_TYPE(type, scatter, mode, record->index_type, r, runs);
