@@ -49,7 +49,7 @@ static int weight_of(sp_view x) {
 
 // Whether a last loop of this extent would leave many lanes idle.
 static bool is_ragged(sp_dim extent) {
-  return sp_is_constant(extent) && extent->constant < 4 * NARROW_COLUMNS &&
+  return sp_is_constant(extent) && extent->constant < 4L * NARROW_COLUMNS &&
          extent->constant % NARROW_COLUMNS;
 }
 

@@ -159,7 +159,7 @@ def test_a_seed_without_data_is_drawn_anew(tmp_path):
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang", "aarch64-linux-gnu-gcc"])
-def test_compiles_the_loops_on_integers_cleanly(tmp_path, compiler):
+def test_compiles_other_kinds_of_kernel_cleanly(tmp_path, compiler):
     symprim.parse("""func f(%p: bool[n, d], %x: u8[n, d], %h: f16[n, d], %w: f64[n, d], %i: i64[n, k]) {
       %a = where(%p, %x, 3)
       %b = take_along_axis(%h, %i, axis=1)
@@ -169,6 +169,10 @@ def test_compiles_the_loops_on_integers_cleanly(tmp_path, compiler):
       return %a, %b, %c, %e
     }""").save(tmp_path / "f.c")
     assert "WHOLE_BYTES(p" in (tmp_path / "f.c").read_text()
+    symprim.parse("""func g(%x: f32[n, 32, h + 2, w + 2], %f: f32[32, 32, 3, 3]) {
+      %y = conv(%x, %f)
+      return %y
+    }""").save(tmp_path / "g.c")
     is_x86 = platform.machine() == "x86_64" and not compiler.startswith("aarch64")
     for target in ["-march=x86-64-v3", "-march=x86-64-v4"] if is_x86 else ["-O2"]:
-        subprocess.run([compiler, *FLAGS, target, "-c", "f.c"], cwd=tmp_path, check=True)
+        subprocess.run([compiler, *FLAGS, target, "-c", "f.c", "g.c"], cwd=tmp_path, check=True)

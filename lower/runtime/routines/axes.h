@@ -45,7 +45,7 @@ INLINE void list_evenly(i64 *offsets, i64 first, i64 stride, i64 count) {
 }
 
 // The offsets of `count` positions from `position` on, for pointer x.
-static void list_offsets(const flat_axes *axes, int x, i64 position, i64 count, i64 *offsets) {
+OUTLINE void list_offsets(const flat_axes *axes, int x, i64 position, i64 count, i64 *offsets) {
   const int last = axes->rank - 1;
   const i64 *strides = axes->strides[x], *extents = axes->extents, stride = strides[last];
   i64 at[MOST_LOOPS], offset = 0;

@@ -303,6 +303,7 @@ static void convolve_share(const sp_worker *w, const void *data, int share, int 
 }
 
 static void transform_share(const sp_worker *w, const void *data, int share, int shares) {
+  (void)w;
   const convolution *job = data;
   const interval panels = part_of(divide_up(job->filters.filters, PANEL_WORDS), 1, share, shares);
   transform_filters(job->pointers[OF_B], &job->filters, panels.first, panels.first + panels.count);

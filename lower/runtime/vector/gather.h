@@ -107,7 +107,8 @@ INLINE vi32 permute_lanes(vf32 low, vf32 high, vi32 from, lane_set lanes) {
 #endif
 }
 
-INLINE vi32 read_along_row(const word *row, i64 size, lane_places places) {
+INLINE vi32 read_maybe_near(int is_row, const word *row, i64 size, lane_places places) {
+  if (!is_row) return read_words(row, places);
   const vi32 from = sub_i32(places.offsets, splat_i32(places.offsets[0]));
   const i64 first = (u32)places.offsets[0], count = size - first;
   if (!is_empty(places.reads ^ lanes_below(places.reads, from, 2 * LANES)) || count <= 0)
@@ -120,7 +121,7 @@ INLINE vi32 read_along_row(const word *row, i64 size, lane_places places) {
                        places.reads);
 }
 #else
-#define read_along_row(row, size, places) read_words(row, places)
+#define read_maybe_near(is_row, row, size, places) read_words(row, places)
 #endif
 
 // ---- A vector's worth of elements, straight to memory. Single loads and stores are as fast as a
@@ -178,9 +179,8 @@ GATHER_BITS(u8, i32, unsigned char, read_bytes((const unsigned char *)base + at,
 GATHER_BITS(u16, i32, unsigned short, read_shorts((const unsigned short *)base + at, places))
 GATHER_BITS(i64, i64, wide_i64, read_wide((const wide_f64 *)base + at, places))
 GATHER_BITS(f32, f32, word,
-            (vf32)(IS_KNOWN(stride, 0) && IS_KNOWN(axis.stride, 1)
-                       ? read_along_row((const word *)base + at, axis.size, places)
-                       : read_words((const word *)base + at, places)))
+            (vf32)read_maybe_near(IS_KNOWN(stride, 0) && IS_KNOWN(axis.stride, 1),
+                                  (const word *)base + at, axis.size, places))
 
 // Any other type is loaded from the bits of one of its size.
 #define GATHER_AS(name, type, bits, element)                                               \

@@ -77,7 +77,7 @@ INLINE vf32 load_every_other(const word *p, i64 n) {
 
 INLINE vf32 load_strided(const word *p, i64 stride, i64 n) {
 #ifdef HAS_AVX512
-  if (LIKELY(stride == (stride << 37) >> 37))  // Every lane's offset fits in 32 bits.
+  if (LIKELY(((u64)stride + (1 << 26)) >> 27 == 0))  // Every lane's offset fits in 32 bits.
     return gather_lanes(p, lane_numbers() * (i32)stride, first_bits(n));
 #else
   if (LIKELY(n == LANES)) return (vf32){EACH_LANE(LANE_STRIDED)};
