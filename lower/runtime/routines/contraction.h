@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lower/runtime/routines/boxes.h"
+#include "lower/runtime/routines/pair_tile.h"
 #include "lower/runtime/routines/whole_b.h"
 
 // Offsets for positions `first` to `first + count`, which the next block may well need again.
@@ -187,39 +188,60 @@ INLINE interval next_block(interval all, i64 done, i64 most) {
   return (interval){all.first + done, least(most, all.count - done)};
 }
 
+INLINE int takes_pairs(const contraction *job) {
+  return job->all_rows <= LANES && job->depth.rank == 1 && job->depth.count % 2 == 0 &&
+         last_stride(&job->depth, OF_A) == 4;
+}
+
+static void add_swapped_terms(const multiplier *m, interval rows, interval columns,
+                              interval depth) {
+  const contraction *job = m->job;
+  contraction_scratch *s = m->scratch;
+  const int in_pairs = takes_pairs(job);
+  const i64 terms = in_pairs ? depth.count / 2 : depth.count;
+  const i64 *b_columns = offsets_for(&s->b_columns, &job->columns, OF_B, columns);
+  if (in_pairs) list_evenly(s->copy_depth, 4 * depth.first, 8, terms);
+  const sp_scattered_block a = {
+      .at = m->pointers[OF_A],
+      .depth_offsets =
+          in_pairs ? s->copy_depth : offsets_for(&s->a_depth, &job->depth, OF_A, depth),
+      .column_offsets = offsets_for(&s->a_rows, &job->rows, OF_A, rows),
+      .depth = terms,
+      .columns = rows.count,
+      .element_bytes = in_pairs ? 8 : 4};
+  pack_panels(s->b_block, panel_stride(terms), &a);
+  tile t = {
+      .a = m->pointers[OF_B],
+      .a_depth = in_pairs ? s->copy_depth : offsets_for(&s->b_depth, &job->depth, OF_B, depth),
+      .depth = terms,
+      .b = s->b_block,
+      .b_step = PANEL_BYTES,
+      .b_panel = panel_stride(terms),
+      .c_rows = s->copy_rows,
+      .adds = depth.first > 0,
+      .a_layout = layout_of(&job->depth, OF_B)};
+  for (i64 top = 0; top < columns.count; top += BAND_ROWS) {
+    t.a_rows = b_columns + top;
+    t.c = s->swapped_sums + top * SWAPPED_ROWS * 4;
+    if (in_pairs) {
+      multiply_pairs(t, least(BAND_ROWS, columns.count - top), rows.count);
+    } else {
+      multiply_band(TILE_F32, t, least(BAND_ROWS, columns.count - top), 4 * rows.count);
+    }
+  }
+}
+
 // The transposed product, for few rows: A is packed in place of the far larger B, and the sums are
 // transposed back.
 static void multiply_swapped(const multiplier *m, interval rows, interval columns) {
   const contraction *job = m->job;
   contraction_scratch *s = m->scratch;
-  const i64 *b_columns = offsets_for(&s->b_columns, &job->columns, OF_B, columns);
-  for (i64 k = 0; k < job->depth.count; k += job->block_depth) {
-    const interval depth = next_block((interval){0, job->depth.count}, k, job->block_depth);
-    pack_panels(
-        s->b_block, panel_stride(depth.count),
-        &(sp_scattered_block){.at = m->pointers[OF_A],
-                              .depth_offsets = offsets_for(&s->a_depth, &job->depth, OF_A, depth),
-                              .column_offsets = offsets_for(&s->a_rows, &job->rows, OF_A, rows),
-                              .depth = depth.count,
-                              .columns = rows.count,
-                              .element_bytes = 4});
-    tile t = {.a = m->pointers[OF_B],
-              .a_depth = offsets_for(&s->b_depth, &job->depth, OF_B, depth),
-              .depth = depth.count,
-              .b = s->b_block,
-              .b_step = PANEL_BYTES,
-              .b_panel = panel_stride(depth.count),
-              .c_rows = s->copy_rows,
-              .adds = k > 0,
-              .a_layout = layout_of(&job->depth, OF_B)};
-    for (i64 top = 0; top < columns.count; top += BAND_ROWS) {
-      t.a_rows = b_columns + top;
-      t.c = s->swapped_sums + top * SWAPPED_ROWS * 4;
-      multiply_band(TILE_F32, t, least(BAND_ROWS, columns.count - top), 4 * rows.count);
-    }
-  }
+  const interval depth = {0, job->depth.count};
+  for (i64 k = 0; k < depth.count; k += job->block_depth)
+    add_swapped_terms(m, rows, columns, next_block(depth, k, job->block_depth));
   transpose_words((word *)s->c_block, EPILOGUE_STRIDE, (word *)s->swapped_sums, SWAPPED_ROWS,
-                  columns.count, rows.count, BOTH_ARE_NEAR);
+                  columns.count, takes_pairs(job) ? 2 * rows.count : rows.count, BOTH_ARE_NEAR);
+  if (takes_pairs(job)) add_row_pairs(s->c_block, EPILOGUE_STRIDE, rows.count, columns.count);
   if (m->epilogue) {
     run_epilogue(m, s->c_block, rows, columns);
     return;

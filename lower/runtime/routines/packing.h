@@ -117,17 +117,27 @@ static void pack_by_transposing(word *to, const sp_scattered_block *b, i64 colum
   }
 }
 
-// One panel, a run of evenly spaced columns at a time.
+// One panel of 8-byte elements, an element at a time.
+static void pack_wide_elements(char *to, const sp_scattered_block *b, i64 column, i64 width) {
+  const i64 *const offsets = b->depth_offsets, depth = b->depth;
+  if (8 * width < PANEL_BYTES) __builtin_memset(to, 0, (u64)depth * PANEL_BYTES);
+  for (i64 j = 0; j < width; j++) {
+    const char *const from = b->at + b->column_offsets[column + j];
+    for (i64 k = 0; k < depth; k++)
+      __builtin_memcpy(to + k * PANEL_BYTES + 8 * j, from + offsets[k], 8);
+  }
+}
+
+// One panel of 4-byte elements, a run of evenly spaced columns at a time.
 static void pack_by_runs(char *to, const sp_scattered_block *b, i64 column, i64 width) {
-  const i64 *const offsets = b->column_offsets + column, words = b->element_bytes / 4;
-  if (width * words < PANEL_WORDS) __builtin_memset(to, 0, (u64)b->depth * PANEL_BYTES);
+  const i64 *const offsets = b->column_offsets + column;
+  if (width < PANEL_WORDS) __builtin_memset(to, 0, (u64)b->depth * PANEL_BYTES);
   for (i64 j = 0, run; j < width; j += run) {
-    i64 step = words == 1 && j + 1 < width ? offsets[j + 1] - offsets[j] : b->element_bytes;
-    run = contiguous_run(offsets + j, least(LANES / words, width - j), step);
-    const i64 stride = step / b->element_bytes, n = run * words;
+    const i64 step = j + 1 < width ? offsets[j + 1] - offsets[j] : 4;
+    run = contiguous_run(offsets + j, least(LANES, width - j), step);
     for (i64 k = 0; k < b->depth; k++) {
-      store_f32(to, k * PANEL_WORDS + j * words, 1, n,
-                load_f32(b->at + b->depth_offsets[k] + offsets[j], 0, stride, n));
+      store_f32(to, k * PANEL_WORDS + j, 1, run,
+                load_f32(b->at + b->depth_offsets[k] + offsets[j], 0, step / 4, run));
     }
   }
 }
@@ -141,6 +151,8 @@ static void pack_panels(char *to, i64 stride, const sp_scattered_block *b) {
     panels = greatest(run / width, 1);
     if (run >= width) {
       pack_rows(to, stride, b, j, panels);
+    } else if (bytes == 8) {
+      pack_wide_elements(to, b, j, least(width, b->columns - j));
     } else if (depth_run >= 3 && run < 4) {
       pack_by_transposing((word *)to, b, j, least(width, b->columns - j), depth_run);
     } else {

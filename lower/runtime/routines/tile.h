@@ -44,9 +44,13 @@ typedef struct {
 
 typedef void tile_function(const tile *t);
 
+enum { TILE_PAIRS = TILE_KINDS };  // A kind that no plan names. See pair_tile.h.
+
 typedef float loose_word __attribute__((aligned(1), may_alias));
+typedef i64 loose_pair __attribute__((aligned(1), may_alias));
 
 INLINE vf32 splat_from(i32 kind, const char *p) {
+  if (kind == TILE_PAIRS) return (vf32)splat_i64(*(const loose_pair *)p).low;
   if (kind != TILE_F64) return splat_f32(*(const loose_word *)p);
   return (vf32)splat_f64(*(const double *)p).low;
 }
@@ -79,6 +83,7 @@ INLINE vi32 add_dots(int uses_vnni, vi32 a, vi32 b, vi32 sum) {
 
 // Left to choose the form of each FMA, GCC moves the sums around, and spills some.
 INLINE vf32 multiply_add(i32 kind, vf32 a, vf32 b, vf32 sum) {
+  if (kind == TILE_PAIRS) kind = TILE_F32;
 #if defined(HAS_AVX512) || defined(HAS_AVX2)
   if (kind == TILE_F32) __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   if (kind == TILE_F64) __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
@@ -92,7 +97,7 @@ INLINE vf32 multiply_add(i32 kind, vf32 a, vf32 b, vf32 sum) {
 
 INLINE vf32 add_as(i32 kind, vf32 a, vf32 b) {
   if (kind == TILE_F64) return (vf32)((half_f64)a + (half_f64)b);
-  return kind == TILE_F32 ? a + b : (vf32)add_i32((vi32)a, (vi32)b);
+  return kind == TILE_F32 || kind == TILE_PAIRS ? a + b : (vf32)add_i32((vi32)a, (vi32)b);
 }
 
 #define EACH_ROW UNROLLED_FOR (i64 i = 0; i < rows; i++)

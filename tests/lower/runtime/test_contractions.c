@@ -64,6 +64,7 @@ Test(contractions, swap_their_operands_at_every_remainder) {
               text_of("%%t = transpose(%%b, perm=[1, 0]); %%p = matmul(%%a, %%t); %s", ends[i])));
     for (int n = 3; n <= 49; n++) expect_at(&c, n, 2 * n + n % 5, 100 + 7 * n, ends[i]);
     expect_at(&c, 9, 2101, 531, ends[i]);
+    for (int n = 4; n <= 17; n++) expect_at(&c, n, n % 4 ? 38 : 2102, 260 + n, "terms in pairs");
   }
 }
 
